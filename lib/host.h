@@ -1,0 +1,33 @@
+/* What the library asks of its host: memory, a log, a clock, and a place to leave errors. */
+#ifndef JI_HOST_H
+#define JI_HOST_H
+
+#include <jitind.h>
+
+#define JI_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#define JI_COUNT(array) ((int32_t)(sizeof(array) / sizeof((array)[0])))
+#define JI_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define JI_MAX(a, b) ((a) > (b) ? (a) : (b))
+
+#define JI_ALIGNMENT 64
+#define JI_ERROR_CAPACITY 2048
+
+/* Memory aligned to JI_ALIGNMENT, or NULL with the error recorded. */
+void *ji_allocate(size_t bytes);
+void *ji_allocate_zeroed(size_t bytes);
+char *ji_copy_string(const char *text);
+void ji_release(void *memory);
+
+/* Records this thread's error and returns `status`. Arguments may point into ji_last_error(). */
+ji_status ji_fail(ji_status status, const char *format, ...) JI_PRINTF(2);
+
+void ji_log(const char *format, ...) JI_PRINTF(1);
+int64_t ji_clock_ns(void);
+const ji_host *ji_current_host(void);
+
+/* Copies a public struct that begins with its size, zeroing fields that its author did not have.
+ * `first_size` is the size that the struct had when it was introduced. */
+ji_status ji_read_struct(void *to, size_t size, const void *from, size_t first_size,
+                         const char *type_name);
+
+#endif

@@ -1,0 +1,47 @@
+/* The settings as the library reads them. settings.c holds their one table. */
+#ifndef JI_SETTINGS_H
+#define JI_SETTINGS_H
+
+#include "arena.h"
+
+enum {
+    JI_NAME_CAPACITY = 64,
+    JI_PATH_CAPACITY = 1024
+};
+
+typedef enum ji_compiler_choice {
+    JI_COMPILER_TCC,
+    JI_COMPILER_CC
+} ji_compiler_choice;
+
+typedef enum ji_isa {
+    JI_ISA_AUTO,
+    JI_ISA_BASELINE,
+    JI_ISA_AVX2,
+    JI_ISA_AVX512
+} ji_isa;
+
+/* Plain data: assignment copies it. */
+struct ji_settings {
+    char device[JI_NAME_CAPACITY];
+    int32_t compiler; /* a ji_compiler_choice */
+    char cc[JI_PATH_CAPACITY];
+    int32_t isa;     /* a ji_isa */
+    int64_t threads; /* 0: as many as the process may use */
+    bool fuse;
+    bool verify;
+    bool cache;
+    char cache_dir[JI_PATH_CAPACITY]; /* empty: under the XDG cache folder */
+    int64_t cache_size;               /* in bytes */
+    bool debug;
+    bool log_recompiles;
+    char dump[JI_PATH_CAPACITY];
+};
+
+/* Copies the process's settings. Fails if the environment holds a bad value. */
+ji_status ji_settings_snapshot(ji_settings *copy);
+
+/* Prints the settings that change generated code, for the cache key. */
+void ji_settings_print_key(ji_text *text, const ji_settings *settings);
+
+#endif

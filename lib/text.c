@@ -1,0 +1,105 @@
+/* Building text in an arena, and numbers in text that do not depend on the host's locale. */
+#include <locale.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "arena.h"
+
+static void reserve(ji_text *text, size_t extra) {
+    if (text->length + extra < text->capacity)
+        return;
+    size_t capacity = JI_MAX(text->capacity * 2, text->length + extra + 32);
+    char *data = JI_NEW(text->arena, char, capacity);
+    if (text->length)
+        memcpy(data, text->data, text->length);
+    text->data = data;
+    text->capacity = capacity;
+}
+
+void ji_text_add(ji_text *text, const void *bytes, size_t length) {
+    reserve(text, length);
+    if (length)
+        memcpy(text->data + text->length, bytes, length);
+    text->length += length;
+    text->data[text->length] = '\0';
+}
+
+void ji_vprint(ji_text *text, const char *format, va_list arguments) {
+    reserve(text, 0);
+    va_list attempt;
+    va_copy(attempt, arguments);
+    size_t room = text->capacity - text->length;
+    size_t length = (size_t)vsnprintf(text->data + text->length, room, format, attempt);
+    va_end(attempt);
+    if (length >= room) {
+        reserve(text, length);
+        vsnprintf(text->data + text->length, length + 1, format, arguments);
+    }
+    text->length += length;
+}
+
+void ji_print(ji_text *text, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    ji_vprint(text, format, arguments);
+    va_end(arguments);
+}
+
+const char *ji_format(ji_arena *arena, const char *format, ...) {
+    ji_text text = {.arena = arena};
+    va_list arguments;
+    va_start(arguments, format);
+    ji_vprint(&text, format, arguments);
+    va_end(arguments);
+    return text.data;
+}
+
+const char *ji_text_string(const ji_text *text) {
+    return text->data ? text->data : "";
+}
+
+void ji_print_quoted(ji_text *text, const char *string) {
+    ji_text_add(text, "\"", 1);
+    for (const unsigned char *c = (const unsigned char *)string; *c; c++) {
+        if (*c < ' ' || *c == 0x7f || strchr("\"\\*?", *c))
+            ji_print(text, "\\x%02x", *c);
+        else
+            ji_text_add(text, c, 1);
+    }
+    ji_text_add(text, "\"", 1);
+}
+
+static locale_t enter_c_locale(ji_arena *arena) {
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!plain)
+        ji_throw(arena, JI_ERROR_MEMORY, "out of memory: could not make the C locale");
+    return uselocale(plain);
+}
+
+static void leave_c_locale(locale_t previous) {
+    freelocale(uselocale(previous));
+}
+
+void ji_print_real(ji_text *text, double value) {
+    char digits[40];
+    locale_t previous = enter_c_locale(text->arena);
+    for (int precision = 15; precision <= 17; precision++) {
+        snprintf(digits, sizeof digits, "%.*g", precision, value);
+        if (strtod(digits, NULL) == value)
+            break;
+    }
+    leave_c_locale(previous);
+    ji_print(text, "%s%s", digits, isfinite(value) && !strpbrk(digits, ".e") ? ".0" : "");
+}
+
+double ji_parse_real(ji_arena *arena, const char *text, const char **end) {
+    char *stop = NULL;
+    locale_t previous = enter_c_locale(arena);
+    double value = strtod(text, &stop);
+    leave_c_locale(previous);
+    *end = stop;
+    return value;
+}
