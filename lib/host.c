@@ -98,7 +98,7 @@ ji_status ji_last_status(void) {
     return last_status;
 }
 
-void ji_log(const char *format, ...) {
+void ji_report(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     int length = vsnprintf(NULL, 0, format, arguments);

@@ -21,7 +21,7 @@ void ji_release(void *memory);
 /* Records this thread's error and returns `status`. Arguments may point into ji_last_error(). */
 ji_status ji_fail(ji_status status, const char *format, ...) JI_PRINTF(2);
 
-void ji_log(const char *format, ...) JI_PRINTF(1);
+void ji_report(const char *format, ...) JI_PRINTF(1);
 int64_t ji_clock_ns(void);
 const ji_host *ji_current_host(void);
 
