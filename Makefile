@@ -1,0 +1,105 @@
+# Builds the library. Each file in mk/ adds one more job; docs/building.md lists the targets.
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+WERROR ?= -Werror
+OBJCOPY ?= objcopy
+CCACHE ?= $(firstword $(wildcard $(addsuffix /ccache,$(subst :, ,$(PATH)))))
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.DELETE_ON_ERROR:
+.SECONDARY:
+.PHONY: all clean
+
+OBJ := $(BUILD)/obj
+GENERATED := $(BUILD)/generated
+DEPS ?= $(BUILD)/deps
+STATIC_LIBRARY := $(BUILD)/libjitind.a
+SHARED_LIBRARY := $(BUILD)/libjitind.so
+
+all: $(SHARED_LIBRARY) $(STATIC_LIBRARY)
+
+clean:
+	rm -rf $(BUILD)
+
+# ---- Helpers
+
+# $(call files,FOLDERS,PATTERNS): the matching files at any depth.
+files = $(sort $(foreach f,$(wildcard $(addsuffix /*,$1)),$(filter $2,$f) $(call files,$f,$2)))
+
+# $(call stamp,NAME,TEXT): a file that is as new as the latest change to the text.
+same = $(and $(findstring $1,$2),$(findstring $2,$1))
+stamp = $(if $(call same,$(strip $(file <$(BUILD)/stamps/$1)),$(strip $1 $2)),,$(shell \
+    mkdir -p $(BUILD)/stamps)$(file >$(BUILD)/stamps/$1,$(strip $1 $2)))$(BUILD)/stamps/$1
+
+# $(call step,VERB) starts a recipe's command. V=1 shows the command itself.
+step = $(if $(V),,@printf '  %-8s%s\n' $1 $@ && )mkdir -p $(@D) &&
+
+# ---- Flags
+
+LANGUAGE_FLAGS := -std=c11 -D_GNU_SOURCE -Iinclude -Ilib -Wall -Wextra -ffp-contract=off
+CODE_FLAGS := -pthread -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections
+ALL_CFLAGS := $(LANGUAGE_FLAGS) $(WERROR) $(CODE_FLAGS) $(CPPFLAGS) $(CFLAGS)
+
+ARCH ?= $(shell uname -m)
+ISAS := baseline $(if $(filter x86_64,$(ARCH)),avx2 avx512)
+ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c -mbmi2
+ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512vl -mavx512bw -mavx512dq
+
+FLAGS_STAMP := $(call stamp,flags,$(CC) $(ALL_CFLAGS) $(ISA_FLAGS_avx512) $(LDFLAGS))
+
+# A recipe for an object, and one for a program whose prerequisites include $(STATIC_LIBRARY).
+COMPILE = $(call step,cc) $(CCACHE) $(CC) $(ALL_CFLAGS) $(OBJECT_FLAGS) -MMD -MP -c $< -o $@
+LINK = $(call step,link) $(CC) $(CFLAGS) $(LDFLAGS) -Wl,--gc-sections -o $@ \
+    $(filter %.o,$^) $(filter %.a,$^) $(LIBS)
+ARCHIVE = $(call step,ar) rm -f $@ && $(AR) qcs $@ $(filter %.o,$^)
+LIBS := @$(DEPS)/link-flags -pthread -ldl -lm
+
+# ---- Objects
+
+SOURCES ?= $(call files,lib,%.c)
+HEADERS := $(call files,include lib,%.h %.def %.inc)
+TILE_SOURCES := $(filter lib/backend_cpu/tile/%,$(SOURCES))
+PLAIN_SOURCES := $(filter-out $(TILE_SOURCES),$(SOURCES))
+SOURCES_STAMP := $(call stamp,sources,$(SOURCES) $(HEADERS))
+
+OBJECTS := $(subst toolchain_tcc.o,toolchain_tcc.merged.o,$(PLAIN_SOURCES:%.c=$(OBJ)/%.o)) \
+    $(foreach isa,$(ISAS),$(TILE_SOURCES:%.c=$(OBJ)/%.$(isa).o)) \
+    $(addprefix $(GENERATED)/,abi_source.o tile_headers.o build_id.o)
+
+$(OBJ)/%.o: %.c $(FLAGS_STAMP)
+	$(COMPILE)
+
+$(GENERATED)/%.o: $(GENERATED)/%.c $(FLAGS_STAMP)
+	$(COMPILE)
+
+define tile_rule
+$(OBJ)/%.$1.o: OBJECT_FLAGS = -DJI_ISA=$1 $(ISA_FLAGS_$1)
+$(OBJ)/%.$1.o: %.c $(FLAGS_STAMP)
+	$$(COMPILE)
+endef
+$(foreach isa,$(ISAS),$(eval $(call tile_rule,$(isa))))
+
+# ---- What lib/embedded.h declares
+
+TILE_HEADERS := $(filter lib/backend_cpu/tile/% lib/ir/pointwise.def,$(HEADERS))
+
+$(GENERATED)/abi_source.c: lib/backend_cpu/tile/abi.h mk/embed.sh
+	$(call step,embed) sh mk/embed.sh text ji_abi_source $< > $@
+
+$(GENERATED)/tile_headers.c: $(TILE_HEADERS) mk/embed.sh $(call stamp,tiles,$(TILE_HEADERS))
+	$(call step,embed) sh mk/embed.sh table ji_tile_headers $(TILE_HEADERS) > $@
+
+$(GENERATED)/build_id.c: $(SOURCES) $(HEADERS) $(FLAGS_STAMP) $(SOURCES_STAMP) $(DEPS)/libtcc.o
+	$(call step,hash) { $(CC) --version && cat $^; } | sh mk/embed.sh hash ji_build_id > $@
+
+# ---- Libraries
+
+$(STATIC_LIBRARY): $(OBJECTS) $(SOURCES_STAMP)
+	$(ARCHIVE)
+
+$(SHARED_LIBRARY): $(OBJECTS) $(SOURCES_STAMP)
+	$(LINK) -shared -Wl,-soname,libjitind.so -Wl,-z,noexecstack -Wl,-z,nodelete
+
+include $(sort $(wildcard mk/*.mk))
+-include $(call files,$(OBJ) $(GENERATED),%.d)

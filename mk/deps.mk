@@ -1,0 +1,27 @@
+# Finds or fetches libtcc, xxHash and SQLite, and makes libtcc fit to live inside a library.
+
+FETCH ?= 1
+
+.PHONY: deps
+deps: $(DEPS)/libtcc.o
+
+$(DEPS)/link-flags: mk/deps.sh
+	$(call step,find) CC='$(CC) $(CPPFLAGS)' FETCH=$(FETCH) sh mk/deps.sh $(DEPS)
+
+# libtcc's uses of these go to toolchain_tcc.c, which says why, as ji_tcc_NAME.
+TCC_REDIRECTED := stdout stderr environ exit mprotect sem_init sem_wait sem_post
+
+$(DEPS)/libtcc.o: $(DEPS)/link-flags mk/deps.mk
+	$(call step,prepare) $(LD) -r --whole-archive $(DEPS)/libtcc.a -o $@ && \
+	    $(OBJCOPY) $(foreach name,$(TCC_REDIRECTED),--redefine-sym $(name)=ji_tcc_$(name)) $@
+
+# libtcc has globals named `next`, `load` and `file`, so it is merged with its one user and hidden.
+$(OBJ)/%/toolchain_tcc.merged.o: $(OBJ)/%/toolchain_tcc.o $(DEPS)/libtcc.o
+	$(call step,merge) $(LD) -r -z noexecstack $^ -o $@ && \
+	    $(OBJCOPY) --keep-global-symbol=ji_toolchain_tcc $@
+
+DEPS_FLAGS := -isystem $(DEPS)/include
+DEPS_USERS := $(patsubst %,$(OBJ)/%.o,lib/hash lib/cache/cache lib/backend_cpu/toolchain_tcc \
+    test/test_cache)
+$(DEPS_USERS): OBJECT_FLAGS = $(DEPS_FLAGS)
+$(DEPS_USERS): $(DEPS)/link-flags

@@ -1,0 +1,92 @@
+#!/bin/sh
+# Fills a folder with what the build needs of its dependencies:
+#   include/    the headers that the system lacks
+#   libtcc.a    the system's, or the one fetched
+#   link-flags  how to link SQLite; written last, so it marks success
+# On Debian and Ubuntu, missing packages are downloaded and unpacked there, without root.
+set -eu
+
+folder=$(cd "$1" && pwd)
+unpacked=$folder/packages
+rm -rf "$folder/include" "$folder/link-flags" "$unpacked"
+mkdir "$folder/include"
+
+has_header() {
+    echo "#include <$1>" | $CC -E -x c - > /dev/null 2>&1
+}
+
+# Prints where the compiler finds a library, or fails.
+library() {
+    path=$($CC -print-file-name="$1")
+    [ "$path" != "$1" ] && echo "$path"
+}
+
+# Copies the fetched file of that name, if there is one, into a folder.
+take() {
+    [ -d "$unpacked" ] || return 0
+    find "$unpacked" -name "$1" -exec cp -L {} "$2" \;
+}
+
+give_up() {
+    cat >&2 << END
+jitind needs packages that are missing here, and $1.
+  Debian, Ubuntu:  sudo apt-get install$missing
+  elsewhere:       the headers and libraries of TinyCC (with libtcc.a), xxHash and SQLite
+END
+    exit 1
+}
+
+download() {
+    # shellcheck disable=SC2086 # a list of packages
+    (cd "$unpacked" && apt-get -q "$@" download $missing)
+}
+
+# The system's package lists may be absent or stale, and only root can refresh those.
+download_with_own_lists() {
+    mkdir -p "$unpacked/lists/partial" "$unpacked/cache/archives/partial"
+    printf '#clear APT::Update::%s;\n' Pre-Invoke Post-Invoke Post-Invoke-Success \
+        > "$unpacked/apt.conf"
+    set -- -c "$unpacked/apt.conf" -o "Dir::State::Lists=$unpacked/lists" \
+        -o "Dir::Cache=$unpacked/cache"
+    apt-get -q "$@" update || true # one unreachable source need not matter
+    download "$@"
+}
+
+fetch() {
+    [ "$FETCH" != 0 ] || give_up "FETCH=0 forbids getting them"
+    command -v apt-get > /dev/null || give_up "there is no apt-get to fetch them with"
+    echo "Fetching$missing into $1"
+    mkdir "$unpacked"
+    { download || download_with_own_lists; } > "$folder/fetch.log" 2>&1 ||
+        give_up "fetching them failed (see $1/fetch.log)"
+    for package in "$unpacked"/*.deb; do
+        dpkg -x "$package" "$unpacked"
+    done
+}
+
+if ! has_header stdio.h; then
+    echo "jitind needs a working C compiler, and '${CC% }' is not one." >&2
+    echo "  Debian, Ubuntu:  sudo apt-get install gcc libc6-dev" >&2
+    exit 1
+fi
+
+missing=
+has_header libtcc.h && tcc=$(library libtcc.a) || missing="$missing libtcc-dev"
+has_header xxhash.h || missing="$missing libxxhash-dev"
+has_header sqlite3.h || missing="$missing libsqlite3-dev"
+sqlite=$(library libsqlite3.so.0) || missing="$missing libsqlite3-0"
+[ -z "$missing" ] || fetch "$1"
+
+[ -z "${tcc:-}" ] || cp "$tcc" "$folder/libtcc.a"
+take libtcc.a "$folder"
+take libsqlite3.so.0 "$folder"
+for header in libtcc.h xxhash.h sqlite3.h; do
+    take $header "$folder/include"
+done
+rm -rf "$unpacked"
+
+if [ -n "$sqlite" ]; then
+    echo "-l:libsqlite3.so.0"
+else
+    echo "'$folder/libsqlite3.so.0' '-Wl,-rpath,$folder'"
+fi > "$folder/link-flags"
