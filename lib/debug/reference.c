@@ -1,0 +1,304 @@
+/* The reference interpreter's driver: it binds a run's inputs, then types each node afresh with
+ * plain sizes, evaluates it, and hands the results back. */
+#include "debug/reference.h"
+
+#include "tensor.h"
+
+typedef struct interpreter {
+    const ji_graph *graph;
+    ji_graph *concrete; /* lends its arena and expressions to the type rules, and gains no nodes */
+    ji_tensor *const *inputs;
+    ji_tensor **outputs;
+    ji_array *arrays;    /* by node id */
+    ji_tensor **tensors; /* by node id: the data of inputs, weights and constants */
+    int64_t *sizes;      /* by node id: what a DIM or an ITEM stands for, or JI_NO_EXPR */
+    ji_rewriter rewriter;
+} interpreter;
+
+#define THROW(in, ...) ji_throw(&(in)->concrete->arena, __VA_ARGS__)
+
+/* ---- Sizes */
+
+static ji_expr value_of_symbol(void *context, ji_expr e) {
+    interpreter *in = context;
+    const ji_symbol *symbol = ji_expr_as_symbol(&in->graph->exprs, e);
+    ji_value owner = symbol->owner;
+    if (owner->op == JI_OP_DIM || owner->op == JI_OP_ITEM) {
+        if (in->sizes[owner->id] == JI_NO_EXPR)
+            THROW(in, JI_ERROR_SHAPE, "no input gives the size of dimension '%s'", symbol->name);
+        return in->sizes[owner->id];
+    }
+    const ji_node *node = &in->arrays[owner->id].node;
+    if (symbol->axis < -node->rank || symbol->axis >= node->rank)
+        THROW(in, JI_ERROR_SHAPE, "size_of: axis %d is out of range for rank %d", symbol->axis,
+              node->rank);
+    return node->shape[symbol->axis < 0 ? symbol->axis + node->rank : symbol->axis];
+}
+
+static void bind_size(interpreter *in, ji_value node, int64_t size) {
+    int64_t low = ji_expr_rewrite(&in->rewriter, node->attrs[0]);
+    int64_t high = ji_expr_rewrite(&in->rewriter, node->attrs[1]);
+    if (size < JI_MAX(low, JI_EXPR_LOWEST) || size > high)
+        THROW(in, JI_ERROR_SHAPE, "%s '%s' is %lld, outside its range [%lld, %lld]",
+              node->op == JI_OP_DIM ? "dimension" : "size", node->name ? node->name : "item",
+              (long long)size, (long long)low, (long long)high);
+    in->sizes[node->id] = size;
+}
+
+/* Solves a * n + b = actual, if the declared size has that form and n has no value yet. */
+static void solve_dimension(interpreter *in, ji_expr declared, int64_t actual) {
+    const ji_expr_node *sum = ji_expr_node_of(&in->graph->exprs, declared);
+    if (sum && sum->kind == JI_EXPR_SUM && sum->count == 3) {
+        actual = (actual - sum->operands[0]) / sum->operands[1];
+        declared = sum->operands[2];
+    }
+    const ji_symbol *symbol = ji_expr_as_symbol(&in->graph->exprs, declared);
+    ji_value owner = symbol ? symbol->owner : NULL;
+    if (owner && owner->op == JI_OP_DIM && in->sizes[owner->id] == JI_NO_EXPR)
+        bind_size(in, owner, actual);
+}
+
+static void bind_input(interpreter *in, ji_value input, ji_tensor *tensor) {
+    if (!tensor)
+        THROW(in, JI_ERROR_ARGUMENT, "input '%s' is NULL", input->name);
+    ji_dtype dtype = (ji_dtype)input->attrs[JI_INPUT_DTYPE];
+    if (dtype != JI_ANY_DTYPE && dtype != tensor->dtype)
+        THROW(in, JI_ERROR_TYPE, "input '%s' is %s, not %s", input->name,
+              ji_dtype_name(tensor->dtype), ji_dtype_name(dtype));
+    int32_t rank = (int32_t)input->attrs[JI_INPUT_RANK];
+    if (rank >= 0 && rank != tensor->rank)
+        THROW(in, JI_ERROR_SHAPE, "input '%s' has rank %d, not %d", input->name, tensor->rank,
+              rank);
+    for (int32_t axis = 0; axis < rank; axis++)
+        solve_dimension(in, input->attrs[JI_INPUT_SIZES + axis], tensor->shape[axis]);
+    in->tensors[input->id] = tensor;
+}
+
+/* Checks a tensor against an input's declared sizes, then declares exactly that tensor. */
+static void declare_input(interpreter *in, ji_node *input, const ji_tensor *tensor) {
+    for (int32_t axis = 0; axis < input->attrs[JI_INPUT_RANK]; axis++) {
+        int64_t declared = input->attrs[JI_INPUT_SIZES + axis];
+        int64_t actual = tensor->shape[axis];
+        bool traced = declared == JI_TRACE_FROM_0 || (declared == JI_TRACE_FROM_2 && actual >= 2);
+        if (!traced && declared != actual)
+            THROW(in, JI_ERROR_SHAPE, "axis %d of input '%s' is %lld, not %lld", axis, input->name,
+                  (long long)actual, (long long)declared);
+    }
+    input->attr_count = JI_INPUT_SIZES + tensor->rank;
+    ji_expr *attrs = JI_NEW(&in->concrete->arena, ji_expr, (size_t)input->attr_count);
+    attrs[JI_INPUT_DTYPE] = tensor->dtype;
+    attrs[JI_INPUT_IS_SCALAR] = input->attrs[JI_INPUT_IS_SCALAR];
+    attrs[JI_INPUT_RANK] = tensor->rank;
+    for (int32_t axis = 0; axis < tensor->rank; axis++)
+        attrs[JI_INPUT_SIZES + axis] = tensor->shape[axis];
+    input->attrs = attrs;
+}
+
+/* ---- Tensors */
+
+static void *address_of(const ji_tensor *tensor, const ji_place *place) {
+    int64_t offset = 0;
+    for (int32_t axis = 0; axis < tensor->rank; axis++)
+        offset += place->at[axis] * tensor->strides[axis];
+    return (char *)tensor->data + offset * ji_dtype_bytes(tensor->dtype);
+}
+
+static void load(interpreter *in, ji_array *y, const ji_tensor *tensor) {
+    const char *name = y->node.name ? y->node.name : "constant";
+    if (!tensor || (!tensor->data && y->count > 0))
+        THROW(in, JI_ERROR_ARGUMENT, "'%s' has no data", name);
+    if (tensor->backend)
+        THROW(in, JI_ERROR_UNSUPPORTED, "the reference needs '%s' on the CPU", name);
+    JI_EACH_PLACE(place, y) {
+        ji_element value = ji_element_load(address_of(tensor, &place), tensor->dtype);
+        y->data[place.flat] = ji_element_cast(value, tensor->dtype, y->node.dtype);
+    }
+}
+
+/* Broadcasts and casts x into a tensor that has the shape of `like`. */
+static void store(ji_tensor *tensor, const ji_array *like, const ji_array *x) {
+    JI_EACH_PLACE(place, like) {
+        ji_element value = *ji_array_at(x, tensor->rank, place.at);
+        ji_element_store(address_of(tensor, &place), tensor->dtype,
+                         ji_element_cast(value, x->node.dtype, tensor->dtype));
+    }
+}
+
+/* ---- Nodes */
+
+static void raise_fault(interpreter *in, const ji_array *y) {
+    if (y->fault != JI_OK)
+        THROW(in, y->fault, "%s", y->fault_text);
+}
+
+/* Copies a call, with arrays for inputs and numbers for sizes, and applies its type rule. */
+static ji_array *instantiate(interpreter *in, ji_value node) {
+    ji_arena *arena = &in->concrete->arena;
+    ji_array *y = &in->arrays[node->id];
+    ji_value *inputs = JI_NEW(arena, ji_value, (size_t)node->input_count);
+    for (int32_t i = 0; i < node->input_count; i++) {
+        const ji_array *x = node->inputs[i] ? &in->arrays[node->inputs[i]->id] : NULL;
+        inputs[i] = x ? &x->node : NULL;
+        if (x && y->fault == JI_OK) {
+            y->fault = x->fault;
+            y->fault_text = x->fault_text;
+        }
+    }
+    ji_expr *attrs = JI_NEW(arena, ji_expr, (size_t)node->attr_count);
+    for (int32_t i = 0; i < node->attr_count; i++)
+        attrs[i] = ji_expr_rewrite(&in->rewriter, node->attrs[i]);
+
+    y->node = *node;
+    y->node.graph = in->concrete;
+    y->node.inputs = inputs;
+    y->node.attrs = attrs;
+    if (node->op == JI_OP_INPUT)
+        declare_input(in, &y->node, in->tensors[node->id]);
+    ji_infer(in->concrete, &y->node);
+    return y;
+}
+
+static void count_nonzero(ji_array *y) {
+    const ji_array *x = ji_array_input_as(y, 0, JI_BOOL);
+    int64_t shape[2] = {0, x->node.rank};
+    for (int64_t i = 0; i < x->count; i++)
+        shape[0] += x->data[i].integer;
+    y->node.shape = ji_arena_copy(ji_array_arena(y), shape, 2, sizeof shape[0]);
+}
+
+/* Later sizes were recorded in terms of this shape, so they mean nothing unless it is right. */
+static void check_recorded_shape(interpreter *in, ji_value recorded, const ji_node *node) {
+    for (int32_t axis = 0; recorded->typed && axis < recorded->rank; axis++) {
+        int64_t size = ji_expr_rewrite(&in->rewriter, recorded->shape[axis]);
+        if (size != node->shape[axis])
+            THROW(in, JI_ERROR_SHAPE, "%s: axis %d was recorded as %lld, but these sizes give %lld",
+                  ji_ops[node->op].name, axis, (long long)size, (long long)node->shape[axis]);
+    }
+}
+
+static void compute(ji_array *y) {
+    ji_op op = y->node.op;
+    void (*evaluator)(ji_array *) = ji_reference_pointwise[op] ? ji_reference_pointwise[op]
+                                    : ji_reference_moves[op]   ? ji_reference_moves[op]
+                                    : ji_reference_rows[op]    ? ji_reference_rows[op]
+                                                               : ji_reference_contractions[op];
+    JI_ASSERT(ji_array_arena(y), evaluator);
+    evaluator(y);
+    for (int64_t i = 0; i < y->count; i++)
+        y->data[i] = ji_element_fit(y->data[i], y->node.dtype);
+}
+
+static void evaluate_tensor(interpreter *in, ji_value node, ji_array *y) {
+    if (node->op == JI_OP_NONZERO) {
+        raise_fault(in, y);
+        count_nonzero(y);
+    }
+    check_recorded_shape(in, node, &y->node);
+    ji_array_allocate(y);
+    if (ji_ops[node->op].op_class == JI_CLASS_BUFFER)
+        load(in, y, in->tensors[node->id]);
+    else if (y->count > 0)
+        compute(y);
+}
+
+static void evaluate(interpreter *in, ji_value node) {
+    if (node->op == JI_OP_DIM)
+        return;
+    if (ji_ops[node->op].op_class == JI_CLASS_EXTERN)
+        THROW(in, JI_ERROR_UNSUPPORTED, "the reference cannot call the host's '%s'", node->name);
+    ji_array *y = instantiate(in, node);
+    if (node->op == JI_OP_ITEM) {
+        raise_fault(in, y);
+        const ji_array *x = ji_array_input(y, 0);
+        bool huge = x->node.dtype == JI_U64 && x->data[0].integer < 0;
+        bind_size(in, node, huge ? INT64_MAX : x->data[0].integer);
+    } else if (node->op == JI_OP_CHECK) {
+        if (y->node.attrs[0] == 0)
+            THROW(in, JI_ERROR_SHAPE, "%s", node->name);
+    } else if (ji_ops[node->op].op_class != JI_CLASS_SINK) {
+        evaluate_tensor(in, node, y);
+    }
+}
+
+/* ---- The run */
+
+static void write_outputs(interpreter *in) {
+    for (int32_t i = 0; i < in->graph->outputs.count; i++) {
+        const ji_array *output = &in->arrays[in->graph->outputs.items[i]->id];
+        const ji_array *x = ji_array_input(output, 0);
+        raise_fault(in, output);
+        in->outputs[i] = ji_tensor_new(output->node.dtype, x->node.rank, x->node.shape);
+        if (!in->outputs[i])
+            ji_rethrow(&in->concrete->arena);
+        store(in->outputs[i], x, x);
+    }
+}
+
+static void write_updates(interpreter *in) {
+    for (int32_t i = 0; i < in->graph->updates.count; i++) {
+        const ji_array *update = &in->arrays[in->graph->updates.items[i]->id];
+        const ji_array *input = ji_array_input(update, 0);
+        ji_tensor *tensor = in->tensors[input->node.id];
+        raise_fault(in, update);
+        if (tensor->read_only)
+            THROW(in, JI_ERROR_ARGUMENT, "input '%s' is updated, but read-only", input->node.name);
+        store(tensor, input, ji_array_input(update, 1));
+    }
+}
+
+static void interpret(void *context) {
+    interpreter *in = context;
+    const ji_graph *graph = in->graph;
+    size_t count = (size_t)graph->nodes.count;
+    in->arrays = JI_NEW(&in->concrete->arena, ji_array, count);
+    in->tensors = JI_NEW(&in->concrete->arena, ji_tensor *, count);
+    in->sizes = JI_NEW(&in->concrete->arena, int64_t, count);
+    in->rewriter = (ji_rewriter){.from = &graph->exprs,
+                                 .to = &in->concrete->exprs,
+                                 .replace = value_of_symbol,
+                                 .context = in};
+    for (int32_t id = 0; id < graph->nodes.count; id++) {
+        in->sizes[id] = JI_NO_EXPR;
+        in->tensors[id] = graph->nodes.items[id]->tensor;
+    }
+    for (int32_t i = 0; i < graph->inputs.count; i++)
+        bind_input(in, graph->inputs.items[i], in->inputs[i]);
+    for (int32_t id = 0; id < graph->nodes.count; id++)
+        evaluate(in, graph->nodes.items[id]);
+    write_outputs(in);
+    write_updates(in);
+}
+
+static ji_status check_arguments(const ji_graph *graph, int32_t input_count,
+                                 ji_tensor *const *inputs, int32_t output_count,
+                                 ji_tensor *const *outputs) {
+    if (!graph || (input_count > 0 && !inputs) || (output_count > 0 && !outputs))
+        return ji_fail(JI_ERROR_ARGUMENT, "ji_reference_run: the graph or a list is NULL");
+    if (graph->status != JI_OK)
+        return ji_graph_status(graph);
+    if (input_count != graph->inputs.count || output_count != graph->outputs.count)
+        return ji_fail(JI_ERROR_ARGUMENT, "the graph has %d inputs and %d outputs, not %d and %d",
+                       graph->inputs.count, graph->outputs.count, input_count, output_count);
+    for (int32_t i = 0; i < output_count; i++)
+        if (outputs[i])
+            return ji_fail(JI_ERROR_ARGUMENT, "ji_reference_run: output %d is not NULL", i);
+    return JI_OK;
+}
+
+ji_status ji_reference_run(const ji_graph *graph, int32_t input_count, ji_tensor *const *inputs,
+                           int32_t output_count, ji_tensor **outputs) {
+    ji_status status = check_arguments(graph, input_count, inputs, output_count, outputs);
+    if (status != JI_OK)
+        return status;
+    interpreter in = {
+        .graph = graph, .concrete = ji_graph_new(), .inputs = inputs, .outputs = outputs};
+    if (!in.concrete)
+        return ji_last_status();
+    status = ji_try(&in.concrete->arena, interpret, &in);
+    ji_graph_free(in.concrete);
+    for (int32_t i = 0; status != JI_OK && i < output_count; i++) {
+        ji_tensor_free(outputs[i]);
+        outputs[i] = NULL;
+    }
+    return status;
+}
