@@ -21,7 +21,7 @@ typedef enum ji_expr_kind {
     JI_EXPR_SYMBOL,
     JI_EXPR_SUM,       /* operands: the constant, then pairs of coefficient and term */
     JI_EXPR_PRODUCT,   /* of two or more factors, sorted */
-    JI_EXPR_FLOOR_DIV, /* this and MOD give 0 for a zero divisor */
+    JI_EXPR_FLOOR_DIV, /* with a zero divisor, this and MOD give some value and never trap */
     JI_EXPR_MOD,
     JI_EXPR_MIN, /* of conditions, "and" */
     JI_EXPR_MAX, /* of conditions, "or" */
@@ -66,6 +66,7 @@ typedef struct ji_symbol {
 } ji_symbol;
 
 typedef struct ji_expr_node {
+    ji_expr self;
     ji_expr_kind kind;
     bool is_real;
     bool has_index; /* holds a LOOP or INDIRECT symbol */
@@ -75,6 +76,7 @@ typedef struct ji_expr_node {
     int64_t low; /* inclusive bounds of an integer; INT64_MIN and INT64_MAX mean none */
     int64_t high;
     int64_t estimate;
+    uint64_t symbol_filter; /* a bit for each symbol within, shared by ids 64 apart */
     double real;
     ji_symbol symbol;
 } ji_expr_node;
@@ -136,6 +138,12 @@ ji_expr ji_expr_and(ji_exprs *x, ji_expr a, ji_expr b);
 ji_expr ji_expr_or(ji_exprs *x, ji_expr a, ji_expr b);
 ji_expr ji_expr_not(ji_exprs *x, ji_expr a);
 
+/* The size that a and b broadcast to, given that they do. */
+ji_expr ji_expr_broadcast(ji_exprs *x, ji_expr a, ji_expr b);
+
+/* The sum of index[i] * strides[i], with quotients and remainders put back together. */
+ji_expr ji_expr_offset(ji_exprs *x, int32_t rank, const ji_expr *index, const ji_expr *strides);
+
 /* Builds any kind but SYMBOL and REAL from operands, converting integers where reals are due. */
 ji_expr ji_expr_make(ji_exprs *x, ji_expr_kind kind, int32_t count, const ji_expr *operands);
 
@@ -161,7 +169,29 @@ bool ji_expr_mentions(const ji_exprs *x, ji_expr e, ji_expr symbol);
  * What is not linear in the symbol stays in *rest. */
 ji_expr ji_expr_coefficient(ji_exprs *x, ji_expr e, ji_expr symbol, ji_expr *rest);
 
-/* ---- Text (expr_print.c), in the syntax that ji_size_parse reads */
+/* ---- Arithmetic on values (expr_apply.c), for folding and for plans alike */
+
+/* Applies a kind to operands, with reals as their bits, and SUM and PRODUCT as a + b and a * b.
+ * Returns false if the result does not fit. */
+bool ji_expr_apply(ji_expr_kind kind, const int64_t *operands, int64_t *result);
+
+static inline int64_t ji_bits_of_real(double real) {
+    union {
+        double real;
+        int64_t bits;
+    } pun = {.real = real};
+    return pun.bits;
+}
+
+static inline double ji_real_of_bits(int64_t bits) {
+    union {
+        int64_t bits;
+        double real;
+    } pun = {.bits = bits};
+    return pun.real;
+}
+
+/* ---- Text (expr_print.c), for people: in ji_size_parse's syntax, and cut short if long */
 
 void ji_print_expr(ji_text *text, const ji_exprs *x, ji_expr e);
 const char *ji_expr_text(const ji_exprs *x, ji_expr e);

@@ -139,8 +139,11 @@ struct ji_graph {
     ji_value_list outputs;
     ji_value_list updates;
     JI_ARRAY(ji_requirement) requirements;
-    ji_map calls;   /* pure nodes by their call, so that a repeated call gives the same node */
-    ji_map names;   /* named nodes */
+    ji_map calls; /* pure nodes by their call, so that a repeated call gives the same node */
+    ji_map dim_names;
+    ji_map input_names;
+    ji_map output_names;
+    ji_map weight_names;
     ji_value cause; /* while decomposing: the node being replaced, for `origin` */
     ji_status status;
     char error[JI_ERROR_CAPACITY];
@@ -179,7 +182,8 @@ typedef struct ji_replay {
 
 void ji_replay_start(ji_replay *replay, const ji_graph *from, ji_graph *to);
 
-/* The node's call in terms of `to`: inputs, attributes and, if it is typed, shape. */
+/* The node's call in terms of `to`: inputs, attributes and shape. The shape is NULL if the node
+ * has no type, or is an INPUT or a NONZERO, whose sizes may be its own. */
 ji_node ji_replay_call(ji_replay *replay, ji_value node);
 
 /* ---- infer*.c: type rules */

@@ -1,0 +1,130 @@
+/* Expressions as text for messages and dumps. */
+#include <inttypes.h>
+
+#include "ir/expr_private.h"
+
+enum {
+    LONGEST = 600
+}; /* shared operands can make the full text exponentially long */
+
+typedef enum precedence {
+    ANY,
+    COMPARISON,
+    SUM,
+    PRODUCT,
+    ATOM
+} precedence;
+
+/* A kind is written as: before, the operands with `between`, after. */
+static const struct {
+    const char *before;
+    const char *between;
+    const char *after;
+    precedence own;
+    precedence operands;
+} syntax[] = {
+    [JI_EXPR_SYMBOL] = {"", "", "", ATOM, ANY},
+    [JI_EXPR_SUM] = {"", "", "", SUM, PRODUCT},
+    [JI_EXPR_PRODUCT] = {"", " * ", "", PRODUCT, ATOM},
+    [JI_EXPR_FLOOR_DIV] = {"", " // ", "", PRODUCT, ATOM},
+    [JI_EXPR_MOD] = {"", " % ", "", PRODUCT, ATOM},
+    [JI_EXPR_MIN] = {"min(", ", ", ")", ATOM, ANY},
+    [JI_EXPR_MAX] = {"max(", ", ", ")", ATOM, ANY},
+    [JI_EXPR_NONNEGATIVE] = {"", "", " >= 0", COMPARISON, SUM},
+    [JI_EXPR_ZERO] = {"", "", " == 0", COMPARISON, SUM},
+    [JI_EXPR_NONZERO] = {"", "", " != 0", COMPARISON, SUM},
+    [JI_EXPR_SELECT] = {"select(", ", ", ")", ATOM, ANY},
+    [JI_EXPR_REAL] = {"", "", "", ATOM, ANY},
+    [JI_EXPR_TO_REAL] = {"real(", "", ")", ATOM, ANY},
+    [JI_EXPR_REAL_ADD] = {"", " + ", "", SUM, PRODUCT},
+    [JI_EXPR_REAL_SUB] = {"", " - ", "", SUM, PRODUCT},
+    [JI_EXPR_REAL_MUL] = {"", " * ", "", PRODUCT, ATOM},
+    [JI_EXPR_REAL_DIV] = {"", " / ", "", PRODUCT, ATOM},
+    [JI_EXPR_REAL_POW] = {"pow(", ", ", ")", ATOM, ANY},
+    [JI_EXPR_REAL_MIN] = {"min(", ", ", ")", ATOM, ANY},
+    [JI_EXPR_REAL_MAX] = {"max(", ", ", ")", ATOM, ANY},
+    [JI_EXPR_REAL_SQRT] = {"sqrt(", "", ")", ATOM, ANY},
+    [JI_EXPR_REAL_LT] = {"", " < ", "", COMPARISON, SUM},
+    [JI_EXPR_REAL_LE] = {"", " <= ", "", COMPARISON, SUM},
+    [JI_EXPR_FLOOR] = {"floor(", "", ")", ATOM, ANY},
+    [JI_EXPR_CEIL] = {"ceil(", "", ")", ATOM, ANY},
+    [JI_EXPR_TRUNC] = {"trunc(", "", ")", ATOM, ANY},
+    [JI_EXPR_ROUND] = {"round(", "", ")", ATOM, ANY},
+};
+
+typedef struct printer {
+    ji_text *text;
+    const ji_exprs *x;
+    size_t stop;
+} printer;
+
+static void print(const printer *p, ji_expr e, precedence context);
+
+static uint64_t magnitude(int64_t value) {
+    return value < 0 ? -(uint64_t)value : (uint64_t)value;
+}
+
+static void print_sum(const printer *p, const ji_expr_node *sum) {
+    for (int32_t i = 1; i < sum->count; i += 2) {
+        int64_t coefficient = sum->operands[i];
+        if (i > 1 || coefficient < 0)
+            ji_print(p->text, "%s", i == 1 ? "-" : coefficient < 0 ? " - " : " + ");
+        if (magnitude(coefficient) != 1)
+            ji_print(p->text, "%" PRIu64 " * ", magnitude(coefficient));
+        bool bare = coefficient == 1 || ji_expr_match(p->x, sum->operands[i + 1], JI_EXPR_PRODUCT);
+        print(p, sum->operands[i + 1], bare ? PRODUCT : ATOM);
+    }
+    int64_t constant = sum->operands[0];
+    if (constant)
+        ji_print(p->text, " %c %" PRIu64, constant < 0 ? '-' : '+', magnitude(constant));
+}
+
+static void print_operands(const printer *p, const ji_expr_node *node) {
+    ji_print(p->text, "%s", syntax[node->kind].before);
+    for (int32_t i = 0; i < node->count; i++) {
+        ji_print(p->text, "%s", i ? syntax[node->kind].between : "");
+        print(p, node->operands[i], syntax[node->kind].operands);
+    }
+    ji_print(p->text, "%s", syntax[node->kind].after);
+}
+
+static void print(const printer *p, ji_expr e, precedence context) {
+    const ji_expr_node *node = ji_expr_node_of(p->x, e);
+    if (!node) {
+        ji_print(p->text, "%" PRId64, e);
+    } else if (p->text->length > p->stop) {
+        ji_print(p->text, "...");
+    } else if (node->kind == JI_EXPR_SYMBOL && node->symbol.name) {
+        ji_print(p->text, "%s", node->symbol.name);
+    } else if (node->kind == JI_EXPR_SYMBOL) {
+        ji_print(p->text, "%c%d", node->has_index ? 'i' : 's', ji_expr_id(e));
+    } else if (node->kind == JI_EXPR_REAL) {
+        ji_print_real(p->text, node->real);
+    } else {
+        bool bracket = syntax[node->kind].own < context;
+        ji_print(p->text, "%s", bracket ? "(" : "");
+        (node->kind == JI_EXPR_SUM ? print_sum : print_operands)(p, node);
+        ji_print(p->text, "%s", bracket ? ")" : "");
+    }
+}
+
+void ji_print_expr(ji_text *text, const ji_exprs *x, ji_expr e) {
+    print(&(printer){text, x, text->length + LONGEST}, e, ANY);
+}
+
+const char *ji_expr_text(const ji_exprs *x, ji_expr e) {
+    ji_text text = {.arena = x->arena};
+    ji_print_expr(&text, x, e);
+    return text.data;
+}
+
+const char *ji_shape_text(const ji_exprs *x, int32_t rank, const ji_expr *shape) {
+    ji_text text = {.arena = x->arena};
+    ji_print(&text, "[");
+    for (int32_t axis = 0; axis < rank; axis++) {
+        ji_print(&text, "%s", axis ? ", " : "");
+        ji_print_expr(&text, x, shape[axis]);
+    }
+    ji_print(&text, "]");
+    return text.data;
+}
