@@ -129,7 +129,7 @@ typedef void ji_sort_row(void *positions, const void *keys, int64_t count, int64
 
 /* ---- Contractions are loops in the library that call back into the kernel for what was fused.
  * They use the first JI_WORKSPACE bytes of the scratch, and the kernel's tiles follow. */
-#define JI_WORKSPACE (1 << 20)
+#define JI_WORKSPACE (1 << 21)
 #define JI_PANEL 64 /* a packed operand has room for its columns rounded up to this */
 
 typedef struct ji_block { /* a rectangle of one f32 matrix of a batch */
