@@ -76,7 +76,9 @@ void ji_graph_fail(ji_graph *g, ji_status status, const char *format, ...) {
 bool ji_graph_try(ji_graph *g, void (*body)(void *context), void *context) {
     if (!is_open(g))
         return false;
-    if (ji_try(&g->arena, body, context) != JI_OK)
+    if (g->arena.trap)
+        body(context);
+    else if (ji_try(&g->arena, body, context) != JI_OK)
         keep_error(g);
     return g->status == JI_OK;
 }

@@ -115,7 +115,7 @@ typedef struct ji_node {
     int32_t id;
     ji_op origin; /* the recorded op that this one was decomposed from */
     bool typed;
-    bool weak; /* promotes as a Python number does; its dtype is bool, i64 or f64 */
+    bool weak; /* promotes as a Python number does; bool, i64 or f64, unless it is an INPUT */
     ji_dtype dtype;
     int32_t rank;
     const ji_expr *shape;
@@ -139,7 +139,8 @@ struct ji_graph {
     ji_value_list outputs;
     ji_value_list updates;
     JI_ARRAY(ji_requirement) requirements;
-    ji_map calls; /* pure nodes by their call, so that a repeated call gives the same node */
+    ji_map required; /* their conditions, so that each is listed once */
+    ji_map calls;    /* pure nodes by their call, so that a repeated call gives the same node */
     ji_map dim_names;
     ji_map input_names;
     ji_map output_names;
@@ -155,7 +156,9 @@ struct ji_graph {
 
 ji_graph *ji_graph_retain(ji_graph *g);
 
-/* Runs one builder step under the sticky-error rule. Returns whether it succeeded. */
+/* Runs one builder step under the sticky-error rule. Returns whether it succeeded.
+ * Within another step, or any ji_try on the graph's arena, a failure unwinds that instead. So a
+ * pass may call the public builders and never see NULL. */
 bool ji_graph_try(ji_graph *g, void (*body)(void *context), void *context);
 
 /* Makes an error sticky, unless one already is. */
