@@ -1,0 +1,81 @@
+/* Races a linear layer against as many multiply-adds done in registers: the machine's peak. */
+#include "core.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+
+enum {
+    ROWS = 512,
+    IN = 768,
+    OUT = 3072
+};
+
+typedef struct peak {
+    const bench_loops *loops;
+    int threads;
+} peak;
+
+static void *run_share(void *argument) {
+    const peak *p = argument;
+    p->loops->multiply_add((int64_t)ROWS * IN * OUT / p->threads);
+    return NULL;
+}
+
+static void run_peak(void *argument) {
+    const peak *p = argument;
+    pthread_t workers[CPU_SETSIZE];
+    for (int i = 1; i < p->threads; i++)
+        if (pthread_create(&workers[i], NULL, run_share, argument) != 0)
+            bench_require(ji_set_error(JI_ERROR_MEMORY, "cannot start a thread") == JI_OK);
+    run_share(argument);
+    for (int i = 1; i < p->threads; i++)
+        pthread_join(workers[i], NULL);
+}
+
+/* The step is prime, so the sample reaches every row and every column. */
+static void check(const char *name, const bench_call *call, const ji_tensor *weight) {
+    const float *x = ji_tensor_data(call->inputs[0]);
+    const float *w = ji_tensor_data(weight);
+    const float *y = ji_tensor_data(call->output);
+    for (int64_t i = 0; i < (int64_t)ROWS * OUT; i += 53) {
+        double sum = 0;
+        for (int64_t k = 0; k < IN; k++)
+            sum += (double)x[i / OUT * IN + k] * w[i % OUT * IN + k];
+        bench_check(name, y[i], sum, 1e-3);
+    }
+}
+
+static void measure(peak p) {
+    char name[64];
+    snprintf(name, sizeof name, "linear %dx%dx%d, threads: %d", ROWS, IN, OUT, p.threads);
+    if (!bench_wanted(name))
+        return;
+
+    char shape[32];
+    snprintf(shape, sizeof shape, "rows, %d", IN);
+    ji_tensor *weight = bench_random_tensor(JI_LIST(OUT, IN));
+    ji_graph *g = ji_graph_new();
+    ji_value x = ji_input(g, "x", JI_F32, shape);
+    ji_output(g, "y", ji_linear(g, x, ji_weight(g, "weight", weight), NULL));
+    bench_call call = {.program = bench_compile(g, "tcc", p.threads), .input_count = 1};
+    call.inputs[0] = bench_random_tensor(JI_LIST(ROWS, IN));
+    call.output = bench_random_tensor(JI_LIST(ROWS, OUT));
+    bench_run(&call);
+    check(name, &call, weight);
+
+    bench_time times[2];
+    bench_race(JI_LIST_OF(bench_task, {bench_run, &call}, {run_peak, &p}), times);
+    bench_print(&(bench_row){name, "ms", 1e3, times[0], times[1], BENCH_SHARE, 75});
+    double gigaflop = 2e-9 * ROWS * IN * OUT;
+    printf("  %.1f of %.1f GFLOP/s\n", gigaflop / times[0].best, gigaflop / times[1].best);
+    bench_call_free(&call);
+    ji_tensor_free(weight);
+}
+
+void bench_linear(const bench_loops *loops) {
+    measure((peak){loops, 1});
+    cpu_set_t cpus;
+    if (sched_getaffinity(0, sizeof cpus, &cpus) == 0 && CPU_COUNT(&cpus) > 1)
+        measure((peak){loops, CPU_COUNT(&cpus)});
+}
