@@ -272,7 +272,7 @@ static void gemm_large_shapes(ji_isa isa) {
     static const product shapes[] = {{1, 1, 1100, 300}, {2, 7, 1030, 70}, {1, 20, 21, 4200},
                                      {1, 530, 20, 260}, {1, 70, 3, 4100}, {1, 1100, 130, 3},
                                      {1, 530, 1100, 0}, {200, 3, 5, 4},   {1, 1, 1, 9000},
-                                     {1, 1, 130, 8300}, {1, 60, 1100, 2}};
+                                     {1, 1, 130, 8300}, {1, 60, 1100, 2}, {1, 11, 715, 270}};
     static const form forms[] = {ROWS, COLUMNS, COMPUTED};
     for (int32_t i = 0; i < JI_COUNT(shapes); i++)
         for (int32_t f = 0; f < 4; f++)
@@ -293,9 +293,9 @@ static void gemm_keeps_nan_in_its_row_and_column(ji_isa isa) {
     }
 }
 
-/* One running sum of these terms is off by more than 4000 epsilons. */
+/* One running sum of these terms is off by thousands of epsilons. */
 static void gemm_sums_long_depths_in_blocks(ji_isa isa) {
-    for (int n = 1; n < 20; n += 9) {
+    for (int n = 1; n < 200; n *= 12) {
         rig r;
         ji_gemm g = open_product(&r, (product){1, 1, n, 100000}, ROWS, REPEATED_ROW);
         for (int64_t k = 0; k < g.k; k++)

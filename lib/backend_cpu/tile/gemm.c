@@ -15,10 +15,12 @@ enum {
     REGION_COLS = 512,
     B_BLOCK = SLICE * 128,    /* it and the next one take half of a small L2 cache */
     FINISH_BLOCK = 8192,      /* sums that go to `finish` together */
+    BLOCK_COLS = 1024,        /* a strip of them is within that */
     IN_L1 = 4096,             /* an operand this small is as good as packed, whatever its steps */
     IN_L2 = 65536,            /* and one this small is not worth fetching ahead */
     STREAM_ROWS = 12,         /* up to here, packing b costs more than it saves */
-    STREAM_SLICE = 32,        /* few rows of b and long ones, which memory serves best */
+    STREAMS = 8,              /* long rows of b that are read at once, which memory serves best */
+    WAITING_ROWS = 2,         /* up to here there is no work to hide a fetch behind */
     DOT_ROWS = 24,            /* up to here, transposing b costs more than it saves */
     DOT_SLICE = 4096,         /* each lane sums only its share of it */
     DOT_DEPTH = 4 * JI_LANES, /* below this, adding up the lanes takes longer than the rest */
@@ -38,6 +40,7 @@ typedef enum method {
     PREPACKED, /* b is in panels already, slice after slice */
     PACKING,   /* each block of b is copied into panels */
     IN_PLACE,  /* b's rows are dense, and are read where they lie */
+    STREAMING, /* the same, for a b that comes from memory */
     DOTS       /* b's columns are dense, or are so few that they are made so */
 } method;
 
@@ -69,18 +72,17 @@ static method choose_method(const ji_gemm *g) {
         return DOTS;
     if (g->packed)
         return PREPACKED;
-    if (g->b.fill || g->b.col_step == 1 || g->n == 1)
-        return g->m <= STREAM_ROWS || g->k * g->n <= IN_L1 ? IN_PLACE : PACKING;
-    return g->b.row_step == 1 && g->m <= DOT_ROWS && g->k >= DOT_DEPTH ? DOTS : PACKING;
+    if (!g->b.fill && g->b.col_step != 1 && g->n > 1)
+        return g->b.row_step == 1 && g->m <= DOT_ROWS && g->k >= DOT_DEPTH ? DOTS : PACKING;
+    if (g->m > STREAM_ROWS)
+        return g->k * g->n <= IN_L1 ? IN_PLACE : PACKING;
+    return g->b.fill || g->k * g->n <= IN_L2 || g->n <= B_BLOCK / SLICE ? IN_PLACE : STREAMING;
 }
 
 static int64_t choose_slice(const ji_gemm *g, method how) {
     if (how == DOTS)
         return DOT_SLICE;
-    if (how != PREPACKED && g->b.fill)
-        return SLICE / 2; /* which doubles the length of the rows that it fills */
-    bool streams = how == IN_PLACE && g->k * g->n > IN_L2 && g->n > B_BLOCK / SLICE;
-    return streams && g->k <= (int64_t)STREAM_SLICE * SLICE ? STREAM_SLICE : SLICE;
+    return how != PREPACKED && g->b.fill ? SLICE / 2 : SLICE; /* so that it fills longer rows */
 }
 
 /* The most, up to `wanted`, that fit in `room` at `size` each, in whole units unless all do. */
@@ -95,9 +97,12 @@ static int64_t column_unit(method how) {
 static void choose_blocks(job *j) {
     const ji_gemm *g = j->gemm;
     j->slice = choose_slice(g, j->method);
-    int64_t depth = ji_whole_units(ji_least(g->k + !g->k, j->slice), JI_LANES);
-    int64_t cols = ji_least(ji_whole_units(g->n, JI_PANEL_COLS), (int64_t)2 * REGION_COLS);
-    j->block_cols = fit(cols, depth, B_BLOCK, column_unit(j->method));
+    int64_t depth = ji_whole_units(g->k ? ji_least(g->k, j->slice) : 1, JI_LANES);
+    int64_t cols = ji_whole_units(g->n, JI_PANEL_COLS);
+    if (j->method == STREAMING)
+        j->block_cols = fit(ji_least(cols, IN_L1), g->m, FINISH_BLOCK, JI_PANEL);
+    else
+        j->block_cols = fit(ji_least(cols, BLOCK_COLS), depth, B_BLOCK, column_unit(j->method));
     j->region_rows = fit(ji_least(g->m, REGION_ROWS), depth, (int64_t)REGION_ROWS * SLICE, 1);
     if (g->k <= j->slice) /* then no sums are kept */
         j->region_cols = g->n;
@@ -206,13 +211,37 @@ static void finish(const job *j, ji_range rows, ji_range cols, float *sums) {
                                          sums, cols.count});
 }
 
+/* Goes across all the columns a few rows of b at a time. The slice still has sums of its own. */
+static void stream(const ji_product *p, float *room) {
+    ji_product band = *p;
+    band.c = p->add ? room : p->c;
+    for (int64_t k = 0; k < p->depth; k += STREAMS) {
+        band.depth = ji_least(p->depth - k, STREAMS);
+        band.a = ji_strided_from(p->a, 0, k);
+        band.b = ji_strided_from(p->b, k, 0);
+        band.add = k > 0;
+        ji_multiply(&band);
+    }
+    int64_t count = p->add ? p->rows * p->cols : 0;
+    int64_t i = 0;
+    for (; i + JI_LANES <= count; i += JI_LANES)
+        ji_store_f32(p->c + i, ji_load_f32(p->c + i) + ji_load_f32(room + i));
+    for (; i < count; i++)
+        p->c[i] += room[i];
+}
+
 /* In the last slice it goes band by band, so that `finish` finds the sums in the cache. */
 static void multiply_block(const job *j, ji_product *p, ji_range rows, ji_range cols, bool last) {
     int64_t band_rows =
         last ? fit(rows.count, cols.count, FINISH_BLOCK, JI_STRIP_ROWS) : rows.count;
     JI_EACH_PIECE(band, rows, band_rows) {
         p->rows = band.count;
-        (j->method == DOTS ? ji_dot : ji_multiply)(p);
+        if (j->method == DOTS)
+            ji_dot(p);
+        else if (j->method == STREAMING)
+            stream(p, j->room->b);
+        else
+            ji_multiply(p);
         if (last)
             finish(j, band, cols, p->c);
         if (band.first + band.count < rows.first + rows.count)
@@ -229,10 +258,11 @@ static void multiply_region(const job *j, ji_range rows, ji_range region) {
         ji_strided a = fetch_a(j, rows, slice);
         JI_EACH_PIECE(cols, region, j->block_cols) {
             ji_lookahead ahead = {0};
-            if (g->k * g->n > IN_L2)
+            if (g->k * g->n > IN_L2 && g->m > WAITING_ROWS && j->method != STREAMING)
                 ahead = look_past(j, region, slice, cols, rows.count);
             int64_t kept = g->k > j->slice ? (cols.first - region.first) * rows.count : 0;
-            ji_product product = {.cols = cols.count,
+            ji_product product = {.rows = rows.count,
+                                  .cols = cols.count,
                                   .depth = slice.count,
                                   .a = a,
                                   .b = fetch_b(j, slice, cols),
@@ -272,7 +302,11 @@ static void multiply_rows(job *j, int64_t batch, ji_range share) {
 static void gemm_f32(const ji_call *call, const ji_gemm *g) {
     if (g->batches == 0 || g->m == 0 || g->n == 0)
         return;
-    job j = {.call = call, .gemm = g, .room = (workspace *)call->scratch, .cols = {0, g->n}};
+    job j; /* clearing it would take a fifth of a tiny product's time */
+    j.call = call;
+    j.gemm = g;
+    j.room = (workspace *)call->scratch;
+    j.cols = (ji_range){0, g->n};
     j.method = choose_method(g);
     choose_blocks(&j);
 

@@ -4,8 +4,10 @@
 enum {
     LINE_BYTES = 64,
     LINE_CREDIT = 1 << 24,
-    BEAT = 16, /* steps of a kernel between its turns at fetching ahead */
+    STREAMS = 8, /* memory serves one core half as fast again from several places as from one */
+    BEAT = 32,   /* steps of a kernel between its turns at fetching ahead */
     MOST_VECTORS = 8,
+    LONG_COLUMN = 16 * JI_LANES, /* one whose sum can be stored by itself at little cost */
     DOT_ROWS = JI_REGISTERS * 3 / 4 / JI_DOT_COLS
 };
 
@@ -28,6 +30,13 @@ ji_lookahead ji_look_ahead(const ji_operand *operand, ji_range rows, ji_range co
         ahead.run_bytes *= ahead.runs;
         ahead.runs = 1;
     }
+    if (ahead.runs == 1) {
+        ahead.run_bytes = ji_whole_units(ahead.run_bytes / STREAMS, LINE_BYTES);
+        ahead.stream_stride = ahead.run_bytes;
+    } else {
+        ahead.runs = ji_count_units(ahead.runs, STREAMS);
+        ahead.stream_stride = ahead.runs * ahead.run_stride;
+    }
     int64_t lines = ahead.runs * (ahead.run_bytes / LINE_BYTES + 1);
     ahead.pace = lines * LINE_CREDIT * JI_LANES / work;
     return ahead;
@@ -40,7 +49,10 @@ JI_INLINE void fetch_ahead(ji_lookahead *ahead, int64_t vectors) {
     uintptr_t line = ahead->line;
     uintptr_t end = ahead->run + ahead->run_bytes;
     for (; credit > 0; credit -= LINE_CREDIT) {
-        __builtin_prefetch((const void *)line, 0, 2); // NOLINT(performance-no-int-to-ptr)
+        JI_UNROLL for (int i = 0; i < STREAMS; i++) {
+            // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie outside the operand
+            __builtin_prefetch((const void *)(line + i * ahead->stream_stride), 0, 2);
+        }
         line += LINE_BYTES;
         if (line >= end) {
             if (--ahead->runs == 0)
@@ -107,25 +119,24 @@ JI_INLINE void store_patch(patch shape, patch_sums sums, float *c, int64_t c_ste
 JI_INLINE void multiply_patch(patch shape, const ji_product *p, int64_t row, int64_t col) {
     const float *a = p->a.data + row * p->a.row_step;
     const float *b = p->b.data + col * p->b.col_step;
-    float *c = p->c + row * p->c_step + col;
     int64_t last_lanes = p->cols & (JI_LANES - 1);
     patch_sums sums;
     JI_UNROLL for (int r = 0; r < shape.rows; r++) {
-        __builtin_prefetch(c + r * p->c_step, 1);
         JI_UNROLL for (int v = 0; v < shape.vectors; v++) {
             sums[r][v] = (ji_vf32){0};
         }
     }
-    for (int64_t left = p->depth; left > 0; left -= BEAT) {
-        fetch_ahead(p->ahead, (int64_t)BEAT * shape.rows * shape.vectors);
-        for (int64_t steps = ji_least(left, BEAT); steps > 0; steps--) {
+    for (int64_t left = p->depth; left > 0;) {
+        int64_t steps = p->ahead->runs ? ji_least(left, BEAT) : left;
+        fetch_ahead(p->ahead, steps * shape.rows * shape.vectors);
+        for (left -= steps; steps > 0; steps--) {
             add_outer_product(shape, sums, a, p->a.row_step, b, JI_PANEL_COLS * p->b.col_step,
                               last_lanes);
             a += p->a.col_step;
             b += p->b.row_step;
         }
     }
-    store_patch(shape, sums, c, p->c_step, p->add, last_lanes);
+    store_patch(shape, sums, p->c + row * p->c_step + col, p->c_step, p->add, last_lanes);
 }
 
 #define EACH_HEIGHT(f, v) f(1, v) f(2, v) f(3, v) f(4, v) f(5, v) f(6, v)
@@ -151,14 +162,16 @@ typedef void patch_function(const ji_product *p, int64_t row, int64_t col);
 EACH_PATCH(DEFINE_PATCH)
 static patch_function *const patches[JI_STRIP_ROWS][MOST_VECTORS][2] = {EACH_PATCH(LIST_PATCH)};
 
-/* A patch needs eight sums to hide the latency of each. So a low strip takes several panels at
- * once, and two strips share the last rows evenly. */
+/* A low patch is slow, so two share the last rows evenly. */
+JI_INLINE int64_t next_height(int64_t left, int64_t most) {
+    return left <= most ? left : ji_least((left + 1) / 2, most);
+}
+
+/* It takes eight sums to hide the latency of each, so a low strip spans several panels. */
 void ji_multiply(const ji_product *product) {
     int64_t rows = 0;
     for (int64_t row = 0; row < product->rows; row += rows) {
-        rows = product->rows - row;
-        if (rows > JI_STRIP_ROWS)
-            rows = ji_least((rows + 1) / 2, JI_STRIP_ROWS);
+        rows = next_height(product->rows - row, JI_STRIP_ROWS);
         int64_t vectors = rows <= 2 ? MOST_VECTORS >> (rows - 1) : JI_PANEL_VECTORS;
         for (int64_t col = 0; col < product->cols; col += vectors * JI_LANES) {
             int64_t left = ji_count_units(product->cols - col, JI_LANES);
@@ -176,6 +189,7 @@ void ji_multiply(const ji_product *product) {
 typedef struct dots {
     ji_product product;
     int64_t c_col_step;
+    int64_t spacing; /* between the columns of a patch */
 } dots;
 
 JI_INLINE ji_vf32 add_zipped(ji_vf32 a, ji_vf32 b) {
@@ -212,15 +226,16 @@ JI_INLINE void add_products(int rows, ji_vf32 sums[DOT_ROWS][JI_DOT_COLS], const
 }
 
 JI_INLINE void store_dots(const dots *d, float *c, ji_vf32 sums, int64_t cols) {
-    if (cols == JI_DOT_COLS && d->c_col_step == 1) {
+    int64_t step = d->c_col_step * d->spacing;
+    if (cols == JI_DOT_COLS && step == 1) {
         int bytes = JI_DOT_COLS * sizeof *c;
         if (d->product.add)
             sums += (ji_vf32)ji_load_low(c, bytes);
         ji_store_low(c, (ji_bits)sums, bytes);
         return;
     }
-    for (int64_t j = 0; j < cols; j++, c += d->c_col_step)
-        *c = d->product.add ? sums[j] + *c : sums[j];
+    for (int64_t j = 0; j < cols; j++)
+        c[j * step] = d->product.add ? sums[j] + c[j * step] : sums[j];
 }
 
 JI_INLINE void dot_patch(int rows, const dots *d, int64_t row, int64_t col) {
@@ -230,7 +245,7 @@ JI_INLINE void dot_patch(int rows, const dots *d, int64_t row, int64_t col) {
     const float *b[JI_DOT_COLS]; /* past the edge, the last column again */
     ji_vf32 sums[DOT_ROWS][JI_DOT_COLS];
     JI_UNROLL for (int j = 0; j < JI_DOT_COLS; j++) {
-        b[j] = p->b.data + (col + ji_least(j, cols - 1)) * p->b.col_step;
+        b[j] = p->b.data + (col + ji_least(j, cols - 1) * d->spacing) * p->b.col_step;
         JI_UNROLL for (int r = 0; r < rows; r++) {
             sums[r][j] = (ji_vf32){0};
         }
@@ -259,9 +274,18 @@ EACH_HEIGHT(DEFINE_DOT, 0)
 static void (*const dot_patches[])(const dots *d, int64_t row,
                                    int64_t col) = {EACH_HEIGHT(LIST_DOT, 0)};
 
-/* The larger operand is read once, and the smaller one over and over from the cache. */
+static void dot_columns(const dots *d, int64_t col) {
+    int64_t rows = 0;
+    for (int64_t row = 0; row < d->product.rows; row += rows) {
+        rows = next_height(d->product.rows - row, DOT_ROWS);
+        dot_patches[rows - 1](d, row, col);
+    }
+}
+
+/* The larger operand is read once, and the smaller one over and over from the cache. A patch takes
+ * its columns from far apart, so that the CPU sees a few long streams. */
 void ji_dot(const ji_product *product) {
-    dots d = {*product, 1};
+    dots d = {*product, 1, 1};
     if (product->cols < product->rows) {
         d.product.rows = product->cols;
         d.product.cols = product->rows;
@@ -270,15 +294,16 @@ void ji_dot(const ji_product *product) {
         d.product.c_step = 1;
         d.c_col_step = product->c_step;
     }
-    for (int64_t col = 0; col < d.product.cols; col += JI_DOT_COLS) {
-        int64_t rows = 0;
-        for (int64_t row = 0; row < d.product.rows; row += rows) {
-            rows = d.product.rows - row;
-            if (rows > DOT_ROWS)
-                rows = ji_least((rows + 1) / 2, DOT_ROWS);
-            dot_patches[rows - 1](&d, row, col);
-        }
+    int64_t done = 0;
+    if (d.product.depth >= LONG_COLUMN && !product->ahead->runs) {
+        d.spacing = d.product.cols / JI_DOT_COLS;
+        for (int64_t col = 0; col < d.spacing; col++)
+            dot_columns(&d, col);
+        done = d.spacing * JI_DOT_COLS;
+        d.spacing = 1;
     }
+    for (int64_t col = done; col < d.product.cols; col += JI_DOT_COLS)
+        dot_columns(&d, col);
 }
 
 /* ---- Copies, into panels with the given steps */

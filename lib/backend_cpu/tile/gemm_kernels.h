@@ -94,9 +94,10 @@ typedef struct ji_lookahead {
     uintptr_t run;  /* a run is a stretch of adjacent bytes */
     int64_t run_bytes;
     int64_t run_stride;
-    int64_t runs;   /* left, counting this one */
-    int64_t pace;   /* credit for each vector of multiplications */
-    int64_t credit; /* lines that are due, in fixed point */
+    int64_t stream_stride; /* the other streams keep step with the first, this far apart */
+    int64_t runs;          /* left, counting this one */
+    int64_t pace;          /* credit for each vector of multiplications */
+    int64_t credit;        /* lines that are due, in fixed point */
 } ji_lookahead;
 
 /* c[rows, cols] = a[rows, depth] @ b[depth, cols], plus c if `add`. */
