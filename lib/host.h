@@ -5,6 +5,7 @@
 #include <jitind.h>
 
 #define JI_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#define JI_UNUSED __attribute__((unused))
 #define JI_COUNT(array) ((int32_t)(sizeof(array) / sizeof((array)[0])))
 #define JI_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define JI_MAX(a, b) ((a) > (b) ? (a) : (b))
