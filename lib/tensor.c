@@ -152,14 +152,11 @@ ji_tensor *ji_tensor_create(const ji_tensor_spec *given) {
     if (ji_read_struct(&spec, sizeof spec, given, sizeof spec, "ji_tensor_spec") != JI_OK ||
         find_device(&spec, &backend) != JI_OK)
         return NULL;
-    if (!spec.data && spec.strides) {
-        ji_fail(JI_ERROR_ARGUMENT, "a tensor with strides needs data: new memory is contiguous");
-        return NULL;
-    }
     ji_tensor *tensor =
-        spec.data ? ji_tensor_wrap(spec.data, spec.dtype, spec.rank, spec.shape, spec.strides)
-                  : give_memory(ji_tensor_describe(spec.dtype, spec.rank, spec.shape), backend,
-                                spec.device_index);
+        spec.data || spec.strides
+            ? ji_tensor_wrap(spec.data, spec.dtype, spec.rank, spec.shape, spec.strides)
+            : give_memory(ji_tensor_describe(spec.dtype, spec.rank, spec.shape), backend,
+                          spec.device_index);
     if (!tensor)
         return NULL;
     tensor->backend = backend;

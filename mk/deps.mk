@@ -9,7 +9,7 @@ $(DEPS)/link-flags: mk/deps.sh
 	$(call step,find) CC='$(CC) $(CPPFLAGS)' FETCH=$(FETCH) sh mk/deps.sh $(DEPS)
 
 # libtcc's uses of these go to toolchain_tcc.c, which says why, as ji_tcc_NAME.
-TCC_REDIRECTED := stdout stderr environ exit mprotect sem_init sem_wait sem_post
+TCC_REDIRECTED := stdout stderr environ exit sem_wait sem_post open unlink dlsym mprotect
 
 $(DEPS)/libtcc.o: $(DEPS)/link-flags mk/deps.mk
 	$(call step,prepare) $(LD) -r --whole-archive $(DEPS)/libtcc.a -o $@ && \

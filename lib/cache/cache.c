@@ -1,0 +1,270 @@
+/* The on-disk cache: blobs by key, in SQLite.
+ *
+ * A connection lasts for one call, under a lock that fork waits for, since a child must not inherit
+ * one. The journal is the rollback kind: WAL fails in read-only folders, on network file systems
+ * and when several processes create it at once. Nothing is synced, because what a power cut
+ * damages is caught by a checksum or by SQLite, and then made again. */
+#include "cache/cache.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <sqlite3.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lock.h"
+
+/* A new schema takes a new name, so that versions of the library can share a folder. */
+#define FILE_NAME "cache-1.sqlite"
+
+/* `used` is the time of last use, on a clock that advances by the bytes stored or refreshed. */
+#define SCHEMA                                                                                     \
+    "CREATE TABLE IF NOT EXISTS entries (used INTEGER PRIMARY KEY, key BLOB NOT NULL UNIQUE, "     \
+    "checksum INTEGER NOT NULL, data BLOB NOT NULL)"
+#define NOW "(SELECT ifnull(max(used), 0) FROM entries)"
+
+enum {
+    WAIT_MILLISECONDS = 200
+};
+
+/* `result` is the first failure, after which no statement runs. */
+typedef struct cache_access {
+    const ji_settings *settings;
+    ji_digest key;
+    char path[PATH_MAX + sizeof "/" FILE_NAME];
+    sqlite3 *database;
+    int result;
+} cache_access;
+
+JI_FORK_SAFE_LOCK(cache)
+
+static bool decline(const cache_access *cache, const char *reason) {
+    if (cache->settings->debug)
+        ji_report("cannot use the cache at '%s': %s", cache->path, reason);
+    return false;
+}
+
+/* ---- The folder */
+
+static bool name_folder(const ji_settings *settings, char *folder) {
+    const char *xdg = secure_getenv("XDG_CACHE_HOME");
+    const char *home = secure_getenv("HOME");
+    int length = PATH_MAX;
+    if (settings->cache_dir[0])
+        length = snprintf(folder, PATH_MAX, "%s", settings->cache_dir);
+    else if (xdg && xdg[0] == '/')
+        length = snprintf(folder, PATH_MAX, "%s/jitind", xdg);
+    else if (home && home[0] == '/')
+        length = snprintf(folder, PATH_MAX, "%s/.cache/jitind", home);
+    return length < PATH_MAX;
+}
+
+static void make_folders(char *path) {
+    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(path, 0700);
+        *slash = '/';
+    }
+    mkdir(path, 0700);
+}
+
+/* The cache holds machine code, so whoever can write to it can run code in this process. */
+static bool others_can_write(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && ((status.st_uid != geteuid() && status.st_uid != 0) ||
+                                        (status.st_mode & (S_IWGRP | S_IWOTH)));
+}
+
+/* Sets the path, which is absolute so that SQLite cannot take it for a URI. */
+static bool locate(cache_access *cache, bool create) {
+    char folder[PATH_MAX];
+    if (!cache->settings->cache)
+        return false;
+    if (!name_folder(cache->settings, folder))
+        return decline(cache, "none of cache_dir, XDG_CACHE_HOME and HOME names a folder");
+    if (create)
+        make_folders(folder);
+    if (!realpath(folder, cache->path)) {
+        stpcpy(cache->path, folder);
+        return create && decline(cache, "the folder cannot be made");
+    }
+    bool exposed = others_can_write(cache->path);
+    stpcpy(strchr(cache->path, '\0'), "/" FILE_NAME);
+    if (exposed || others_can_write(cache->path))
+        return decline(cache, "other users can write to it");
+    return create || access(cache->path, F_OK) == 0;
+}
+
+/* ---- Statements */
+
+static bool note(cache_access *cache, int result) {
+    if (cache->result == SQLITE_OK && result != SQLITE_ROW && result != SQLITE_DONE)
+        cache->result = result;
+    return cache->result == SQLITE_OK;
+}
+
+static void execute(cache_access *cache, const char *sql) {
+    if (cache->result == SQLITE_OK)
+        note(cache, sqlite3_exec(cache->database, sql, NULL, NULL, NULL));
+}
+
+/* ?1 is the key. NULL after a failure. */
+static sqlite3_stmt *prepare(cache_access *cache, const char *sql) {
+    sqlite3_stmt *statement = NULL;
+    if (cache->result == SQLITE_OK &&
+        note(cache, sqlite3_prepare_v2(cache->database, sql, -1, &statement, NULL)) &&
+        sqlite3_bind_parameter_count(statement) > 0)
+        note(cache, sqlite3_bind_blob(statement, 1, &cache->key, sizeof cache->key, SQLITE_STATIC));
+    return statement;
+}
+
+static bool next_row(cache_access *cache, sqlite3_stmt *statement) {
+    if (cache->result != SQLITE_OK)
+        return false;
+    int result = sqlite3_step(statement);
+    return note(cache, result) && result == SQLITE_ROW;
+}
+
+/* Runs a statement, and returns the integer that it gives, or 0. */
+static int64_t evaluate(cache_access *cache, const char *sql) {
+    sqlite3_stmt *statement = prepare(cache, sql);
+    int64_t value = next_row(cache, statement) ? sqlite3_column_int64(statement, 0) : 0;
+    sqlite3_finalize(statement);
+    return value;
+}
+
+/* ---- Connections */
+
+static void open_database(cache_access *cache, int flags) {
+    lock_cache();
+    cache->result = sqlite3_open_v2(cache->path, &cache->database,
+                                    SQLITE_OPEN_READWRITE | SQLITE_OPEN_PRIVATECACHE | flags, NULL);
+    if (cache->result != SQLITE_OK)
+        return;
+    sqlite3_extended_result_codes(cache->database, true);
+    sqlite3_busy_timeout(cache->database, WAIT_MILLISECONDS);
+}
+
+/* A reader may find no table because a writer has yet to commit it. A writer may not. */
+static bool is_damaged(const cache_access *cache, bool writing) {
+    int kind = cache->result & 0xff;
+    if (kind == SQLITE_CORRUPT || kind == SQLITE_NOTADB)
+        return true;
+    bool header_forbids_writing =
+        cache->result == SQLITE_READONLY && access(cache->path, W_OK) == 0;
+    return writing && (kind == SQLITE_ERROR || kind == SQLITE_CONSTRAINT ||
+                       kind == SQLITE_MISMATCH || header_forbids_writing);
+}
+
+/* Rolls back what was not committed. Returns whether the file was damaged, and is now gone. */
+static bool close_database(cache_access *cache, bool writing) {
+    sqlite3_close(cache->database);
+    bool removed = is_damaged(cache, writing) && unlink(cache->path) == 0;
+    unlock_cache();
+    if (cache->result != SQLITE_OK)
+        decline(cache, sqlite3_errstr(cache->result));
+    return removed;
+}
+
+/* It covers the key as well, so that a damaged index cannot offer another key's blob. */
+static int64_t checksum(ji_digest key, const void *blob, size_t bytes) {
+    return (int64_t)(ji_hash64(blob, bytes) ^ ji_hash64(&key, sizeof key));
+}
+
+/* ---- Reading */
+
+static void *copy_quietly(const void *blob, size_t bytes) {
+    char message[JI_ERROR_CAPACITY];
+    ji_status status = ji_last_status();
+    stpcpy(message, ji_last_error());
+    void *copy = ji_allocate(bytes);
+    if (!copy)
+        ji_set_error(status, message);
+    return copy && bytes ? memcpy(copy, blob, bytes) : copy;
+}
+
+/* Marks the entry as just used, unless that means waiting. */
+static void refresh(cache_access *cache) {
+    sqlite3_busy_timeout(cache->database, 0);
+    execute(cache, "PRAGMA synchronous = OFF");
+    evaluate(cache, "UPDATE entries SET used = " NOW " + length(data) + 1 WHERE key = ?1");
+    if (!is_damaged(cache, false))
+        cache->result = SQLITE_OK;
+}
+
+void *ji_cache_get(const ji_settings *settings, ji_digest key, size_t *bytes) {
+    cache_access cache = {.settings = settings, .key = key};
+    *bytes = 0;
+    if (!locate(&cache, false))
+        return NULL;
+    open_database(&cache, 0);
+    void *copy = NULL;
+    int64_t age = 0;
+    sqlite3_stmt *row =
+        prepare(&cache, "SELECT data, checksum, " NOW " - used FROM entries WHERE key = ?1");
+    if (next_row(&cache, row)) {
+        const void *blob = sqlite3_column_blob(row, 0);
+        size_t length = blob ? (size_t)sqlite3_column_bytes(row, 0) : 0;
+        if (sqlite3_column_int64(row, 1) == checksum(key, blob, length))
+            copy = copy_quietly(blob, length);
+        *bytes = copy ? length : 0;
+        age = sqlite3_column_int64(row, 2);
+    }
+    sqlite3_finalize(row);
+    /* A young entry is far from eviction, so most hits write nothing and block nobody. */
+    if (copy && age > settings->cache_size / 4)
+        refresh(&cache);
+    close_database(&cache, false);
+    return copy;
+}
+
+/* ---- Writing */
+
+static void insert(cache_access *cache, const void *blob, size_t bytes) {
+    sqlite3_stmt *row = prepare(cache, "INSERT OR REPLACE INTO entries VALUES (" NOW
+                                       " + length(?3) + 1, ?1, ?2, ?3)");
+    if (row) {
+        note(cache, sqlite3_bind_int64(row, 2, checksum(cache->key, blob, bytes)));
+        note(cache, sqlite3_bind_blob64(row, 3, bytes ? blob : "", bytes, SQLITE_STATIC));
+        next_row(cache, row);
+    }
+    sqlite3_finalize(row);
+}
+
+/* Drops the oldest entries until the file fits its cap. False if the new one alone does not. */
+static bool make_room(cache_access *cache) {
+    int64_t page_bytes = evaluate(cache, "PRAGMA page_size");
+    for (;;) {
+        int64_t pages = evaluate(cache, "PRAGMA page_count");
+        pages -= evaluate(cache, "PRAGMA freelist_count");
+        if (pages * page_bytes <= cache->settings->cache_size)
+            return true;
+        evaluate(cache,
+                 "DELETE FROM entries WHERE used = (SELECT min(used) FROM entries) AND key != ?1");
+        if (sqlite3_changes(cache->database) == 0)
+            return false;
+    }
+}
+
+/* Returns whether it found the file damaged, and removed it. */
+static bool store(cache_access *cache, const void *blob, size_t bytes) {
+    open_database(cache, SQLITE_OPEN_CREATE);
+    execute(cache, "PRAGMA synchronous = OFF");
+    if (evaluate(cache, "PRAGMA page_count") == 0)
+        execute(cache, "PRAGMA auto_vacuum = FULL");
+    execute(cache, "BEGIN IMMEDIATE; " SCHEMA);
+    insert(cache, blob, bytes);
+    if (make_room(cache))
+        execute(cache, "COMMIT");
+    return close_database(cache, true);
+}
+
+void ji_cache_put(const ji_settings *settings, ji_digest key, const void *blob, size_t bytes) {
+    cache_access cache = {.settings = settings, .key = key};
+    if (bytes < (uint64_t)settings->cache_size && locate(&cache, true) &&
+        store(&cache, blob, bytes))
+        store(&cache, blob, bytes);
+}
