@@ -14,6 +14,7 @@ enum {
 typedef struct peak {
     const bench_loops *loops;
     int threads;
+    cpu_set_t cpus;
 } peak;
 
 static void *run_share(void *argument) {
@@ -22,14 +23,31 @@ static void *run_share(void *argument) {
     return NULL;
 }
 
+static pthread_t start_share(peak *p, int cpu) {
+    cpu_set_t only;
+    CPU_ZERO(&only);
+    CPU_SET(cpu, &only);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setaffinity_np(&attributes, sizeof only, &only);
+    pthread_t worker;
+    if (pthread_create(&worker, &attributes, run_share, p) != 0)
+        bench_require(ji_set_error(JI_ERROR_MEMORY, "cannot start a thread") == JI_OK);
+    pthread_attr_destroy(&attributes);
+    return worker;
+}
+
+/* Each worker is pinned to a CPU of its own: two that shared one would understate the peak. */
 static void run_peak(void *argument) {
-    const peak *p = argument;
+    peak *p = argument;
     pthread_t workers[CPU_SETSIZE];
-    for (int i = 1; i < p->threads; i++)
-        if (pthread_create(&workers[i], NULL, run_share, argument) != 0)
-            bench_require(ji_set_error(JI_ERROR_MEMORY, "cannot start a thread") == JI_OK);
-    run_share(argument);
-    for (int i = 1; i < p->threads; i++)
+    int own_cpu = sched_getcpu();
+    int count = 0;
+    for (int cpu = 0; cpu < CPU_SETSIZE && count < p->threads - 1; cpu++)
+        if (cpu != own_cpu && CPU_ISSET(cpu, &p->cpus))
+            workers[count++] = start_share(p, cpu);
+    run_share(p);
+    for (int i = 0; i < count; i++)
         pthread_join(workers[i], NULL);
 }
 
@@ -74,8 +92,9 @@ static void measure(peak p) {
 }
 
 void bench_linear(const bench_loops *loops) {
-    measure((peak){loops, 1});
-    cpu_set_t cpus;
-    if (sched_getaffinity(0, sizeof cpus, &cpus) == 0 && CPU_COUNT(&cpus) > 1)
-        measure((peak){loops, CPU_COUNT(&cpus)});
+    peak p = {.loops = loops, .threads = 1};
+    measure(p);
+    p.threads = sched_getaffinity(0, sizeof p.cpus, &p.cpus) == 0 ? CPU_COUNT(&p.cpus) : 1;
+    if (p.threads > 1)
+        measure(p);
 }

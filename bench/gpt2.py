@@ -27,8 +27,10 @@ PROMPTS = [
     "I",
     "Hello,",
     TIMED_PROMPT,
-    "In 1843 the café on Rue de l'Église sold 12,000 croissants — and nobody knew why. "
-    "The baker, a quiet man from Lyon, told the newspapers that",
+    (
+        "In 1843 the café on Rue de l'Église sold 12,000 croissants — and nobody knew why. "
+        "The baker, a quiet man from Lyon, told the newspapers that"
+    ),
     " ".join(f"On day {day} the ship sailed {day * 7 % 31} miles." for day in range(1, 61)),
 ]
 TOKENIZER_TEXTS = [
