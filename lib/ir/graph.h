@@ -203,6 +203,9 @@ ji_dtype ji_operand_dtype(ji_value node);
  * weights, constants, outputs and updates keep their order. `features` is a set of ji_feature. */
 ji_status ji_decompose(const ji_graph *from, ji_graph *to, uint64_t features);
 
+/* Fails unless the graph is as ops.def says that a decomposed one is. */
+ji_status ji_verify_decomposed(const ji_graph *g);
+
 /* ---- graph_print.c */
 
 /* The saved form. With `types`, each line also has its inferred type as a comment. */
