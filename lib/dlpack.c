@@ -92,23 +92,22 @@ static void delete_export(DLManagedTensorVersioned *managed) {
     ji_release(managed);
 }
 
-static ji_status check_export(const ji_tensor *tensor, int32_t *device_type) {
-    if (!tensor)
-        return ji_fail(JI_ERROR_ARGUMENT, "the tensor to export is NULL");
-    if (!tensor->data && ji_tensor_count(tensor) > 0)
-        return ji_fail(JI_ERROR_ARGUMENT, "the tensor to export has a shape but no data");
-    for (int32_t i = 0; i < JI_COUNT(devices); i++) {
-        *device_type = devices[i].type;
+/* DLPack's type for the tensor's device, or 0. */
+static int32_t device_type_of(const ji_tensor *tensor) {
+    for (int32_t i = 0; i < JI_COUNT(devices); i++)
         if (!strcmp(devices[i].name, ji_tensor_device(tensor)))
-            return JI_OK;
-    }
-    return ji_fail(JI_ERROR_UNSUPPORTED, "DLPack has no device type for '%s'",
-                   ji_tensor_device(tensor));
+            return devices[i].type;
+    ji_fail(JI_ERROR_UNSUPPORTED, "DLPack has no device type for '%s'", ji_tensor_device(tensor));
+    return 0;
 }
 
 DLManagedTensorVersioned *ji_tensor_to_dlpack(ji_tensor *tensor) {
-    int32_t device_type = 0;
-    if (check_export(tensor, &device_type) != JI_OK)
+    if (!tensor || (!tensor->data && ji_tensor_count(tensor) > 0)) {
+        ji_fail(JI_ERROR_ARGUMENT, "the tensor to export %s", tensor ? "has no data" : "is NULL");
+        return NULL;
+    }
+    int32_t device_type = device_type_of(tensor);
+    if (!device_type)
         return NULL;
     dlpack_export *to = ji_allocate(sizeof *to);
     if (!to)

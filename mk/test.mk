@@ -1,7 +1,7 @@
 # `make test` runs each stage in TEST_STAGES and totals their counts. A stage is a target that
 # ends by printing "N passed, N failed, N skipped"; any file in mk/ may append one.
 
-TEST_STAGES += test-suite
+TEST_STAGES += test-suite test-build
 
 TEST_SOURCES := $(wildcard test/*.c)
 TEST_HELPERS := $(filter-out test/test_% %_test.c,$(TEST_SOURCES))
@@ -10,13 +10,16 @@ TEST_OBJECTS := $(patsubst %.c,$(OBJ)/%.o,$(or $(TESTS),$(TEST_SOURCES)))
 SANITIZE_FLAGS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined \
     -fno-sanitize-recover=all
 
-.PHONY: test test-suite test-sanitize
+.PHONY: test test-suite test-build test-sanitize
 
 test:
 	@MAKE='$(MAKE)' sh mk/stages.sh $(if $(TESTS)$(ONLY),test-suite,$(TEST_STAGES))
 
 test-suite: $(BUILD)/test
 	@$< $(TEST_FLAGS) $(foreach pattern,$(ONLY),'$(pattern)')
+
+test-build: all
+	@MAKE='$(MAKE)' CC='$(CC)' sh test/build.sh $(BUILD)
 
 test-sanitize: deps
 	@$(MAKE) test-suite BUILD=$(BUILD)/sanitize DEPS=$(DEPS) CFLAGS='$(SANITIZE_FLAGS)'

@@ -186,7 +186,7 @@ static _Noreturn void throw_diagnostics(cc_job *job, const char *log, int status
     ji_mapping text;
     ji_mapping_open(log, &text);
     ji_fail(JI_ERROR_COMPILE, "'%s' could not compile generated code%s: %.*s", job->compiler,
-            ending, (int)JI_MIN(text.bytes, JI_ERROR_CAPACITY),
+            ending, text.data ? (int)JI_MIN(text.bytes, JI_ERROR_CAPACITY) : JI_ERROR_CAPACITY,
             text.data ? text.data : "it wrote nothing");
     ji_mapping_close(text);
     ji_rethrow(&job->arena);

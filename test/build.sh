@@ -1,0 +1,125 @@
+#!/bin/sh
+# Tests the built libraries as a host sees them, and how the build finds its dependencies.
+# usage: build.sh BUILD
+set -u
+
+build=$(cd "$1" && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+symbols() {
+    nm --defined-only "$@" | awk 'NF == 3 && $3 !~ /^__odr_asan/ { print $3 }' | sort -u
+}
+
+exports_just_the_public_headers() {
+    cat include/*.h | sed -n 's/^JI_API[^(]*\(ji_[a-z0-9_]*\)(.*/\1/p' | sort -u > "$work/public"
+    symbols -D "$build/libjitind.so" | diff "$work/public" -
+}
+
+archive_has_only_ji_globals() {
+    symbols -g "$build/libjitind.a" > "$work/globals"
+    grep -qx ji_version "$work/globals" && ! grep -v '^ji_' "$work/globals"
+}
+
+needs_only_libc_and_sqlite() {
+    readelf -d "$build/libjitind.so" > "$work/dynamic" &&
+        ! grep -E 'NEEDED|TEXTREL' "$work/dynamic" |
+        grep -vE '\[(lib(c|m|dl|pthread|sqlite3|asan|ubsan)\.so|ld-linux)'
+}
+
+leaves_no_symbol_undefined() {
+    ldd -r "$build/libjitind.so" > "$work/resolved" 2>&1 && ! grep undefined "$work/resolved"
+}
+
+stack_is_not_executable() {
+    readelf -lW "$build/libjitind.so" | grep 'GNU_STACK.* RW '
+}
+
+public_headers_are_strict_c99() {
+    for header in include/*.h; do
+        $CC -std=c99 -pedantic-errors -Wall -Werror -Iinclude -fsyntax-only -x c "$header" || return
+    done
+}
+
+finished_build_needs_no_compiler() {
+    mkdir "$work/bin"
+    ln -s "$(command -v uname)" "$(command -v "$MAKE")" "$work/bin"
+    PATH=$work/bin $MAKE all
+}
+
+# A compiler for which only libc is installed, and an apt-get whose own lists are stale.
+mock_system() {
+    rm -rf "$work/mock" "$work/deps"
+    mkdir -p "$work/mock" "$work/deps"
+    cat > "$work/mock/cc" << 'END'
+#!/bin/sh
+case $1 in -print-file-name=*) echo "${1#*=}" ;; *) grep -q stdio ;; esac
+END
+    cat > "$work/mock/apt-get" << 'END'
+#!/bin/sh
+case $* in
+*Dir::State::Lists*update) touch "$0.updated" ;;
+*Dir::State::Lists*download*) rm "$0.updated" && touch one.deb ;;
+*) exit 100 ;;
+esac
+END
+    cat > "$work/mock/dpkg" << 'END'
+#!/bin/sh
+cd "$3" && touch libtcc.a libtcc.h xxhash.h sqlite3.h libsqlite3.so.0
+END
+    chmod +x "$work"/mock/*
+    PATH=$work/mock:$PATH CC=cc FETCH=$1 sh mk/deps.sh "$work/deps"
+}
+
+names_what_to_install() {
+    ! mock_system 0 2> "$work/message" && [ ! -e "$work/deps/link-flags" ] &&
+        grep 'install libtcc-dev libxxhash-dev libsqlite3-dev' "$work/message"
+}
+
+fetches_despite_stale_lists() {
+    mock_system 1 && cd "$work/deps" && ls libtcc.a include/xxhash.h && grep rpath link-flags
+}
+
+totals_count_a_broken_stage() {
+    cat > "$work/Makefile" << 'END'
+good: ; @echo '2 passed, 0 failed, 1 skipped'
+bad: ; @echo '1 passed, 3 failed, 0 skipped'; false
+broken: ; @false
+END
+    ! MAKE="$MAKE -f $work/Makefile" sh mk/stages.sh good bad broken > "$work/totals" &&
+        tail -n 1 "$work/totals" | grep -x '3 passed, 4 failed, 1 skipped'
+}
+
+harness_counts_every_ending() {
+    cat > "$work/endings.c" << 'END'
+#include <stdlib.h>
+#include <unistd.h>
+#include "test.h"
+TEST(passes) {}
+TEST(skips) { test_skip("why"); }
+TEST(fails) { CHECK(0); }
+TEST(exits) { exit(0); }
+TEST(crashes) { abort(); }
+TEST(hangs) { pause(); }
+END
+    $CC -D_GNU_SOURCE -Iinclude -Itest "$work/endings.c" test/harness.c -o "$work/endings" &&
+        ! "$work/endings" --timeout 1 > "$work/endings.out" &&
+        grep -x '1 passed, 4 failed, 1 skipped' "$work/endings.out"
+}
+
+passed=0
+failed=0
+for test in exports_just_the_public_headers archive_has_only_ji_globals \
+    needs_only_libc_and_sqlite stack_is_not_executable public_headers_are_strict_c99 \
+    finished_build_needs_no_compiler names_what_to_install fetches_despite_stale_lists \
+    leaves_no_symbol_undefined totals_count_a_broken_stage harness_counts_every_ending; do
+    if ($test) > "$work/output" 2>&1; then
+        passed=$((passed + 1))
+    else
+        failed=$((failed + 1))
+        echo "FAIL $test"
+        sed 's/^/    /' "$work/output"
+    fi
+done
+echo "$passed passed, $failed failed, 0 skipped"
+[ $failed = 0 ]
