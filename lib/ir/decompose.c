@@ -13,7 +13,7 @@ ji_dtype ji_wide_dtype(ji_dtype dtype) {
     return dtype == JI_U32 ? JI_I64 : dtype;
 }
 
-ji_value ji_widen(ji_graph *g, ji_value v) {
+ji_value ji_make_wide(ji_graph *g, ji_value v) {
     return ji_convert(g, v, ji_wide_dtype(v->dtype));
 }
 
@@ -24,7 +24,7 @@ ji_value ji_number(ji_graph *g, ji_expr size) {
     return ji_expr_as_double(&g->exprs, size, &real) ? ji_real(g, real) : ji_from_size(g, size);
 }
 
-ji_value ji_iota(ji_graph *g, ji_expr count) {
+ji_value ji_count_up(ji_graph *g, ji_expr count) {
     return ji_record(g, JI_OP_IOTA, JI_NONE, JI_LIST(count));
 }
 

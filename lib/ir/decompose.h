@@ -32,10 +32,10 @@ ji_value ji_convert(ji_graph *g, ji_value v, ji_dtype dtype); /* the result is n
 
 /* The narrowest of f32, f64, i32, i64 and u64 that holds every value of a dtype. */
 ji_dtype ji_wide_dtype(ji_dtype dtype);
-ji_value ji_widen(ji_graph *g, ji_value v);
+ji_value ji_make_wide(ji_graph *g, ji_value v);
 
 ji_value ji_number(ji_graph *g, ji_expr size); /* as a weak value */
-ji_value ji_iota(ji_graph *g, ji_expr count);
+ji_value ji_count_up(ji_graph *g, ji_expr count);
 ji_value ji_fill_result(const ji_decomposition *d, ji_value value);
 
 /* ---- decompose_view.c */

@@ -70,7 +70,7 @@ static ji_value decompose_arange(const ji_decomposition *d) {
     ji_graph *g = d->g;
     ji_expr start = d->attrs[1];
     ji_expr step = d->attrs[3];
-    ji_value v = ji_iota(g, d->call->shape[0]);
+    ji_value v = ji_count_up(g, d->call->shape[0]);
     if (ji_expr_is_real(d->x, start) || ji_expr_is_real(d->x, d->attrs[2]) ||
         ji_expr_is_real(d->x, step))
         v = ji_cast(g, v, JI_F64);
@@ -82,7 +82,7 @@ static ji_value decompose_arange(const ji_decomposition *d) {
 /* ---- Random values */
 
 static ji_value positions(const ji_decomposition *d) {
-    ji_value flat = ji_iota(d->g, ji_element_count(d->x, d->call));
+    ji_value flat = ji_count_up(d->g, ji_element_count(d->x, d->call));
     return ji_reshape_to(d->g, flat, d->call->rank, d->call->shape);
 }
 

@@ -87,10 +87,10 @@ static ji_expr scale_of(const ji_decomposition *d) {
 static ji_value hide_future(ji_graph *g, const attention *a, ji_value scores) {
     ji_expr queries = a->scores[a->rank - 2];
     ji_expr keys = a->scores[a->rank - 1];
-    ji_value last_seen = ji_append_ones(g, ji_iota(g, queries), 1);
+    ji_value last_seen = ji_append_ones(g, ji_count_up(g, queries), 1);
     if (a->causal == JI_CAUSAL_END)
         last_seen = ji_add(g, last_seen, ji_number(g, ji_expr_sub(&g->exprs, keys, queries)));
-    ji_value seen = ji_le(g, ji_iota(g, keys), last_seen);
+    ji_value seen = ji_le(g, ji_count_up(g, keys), last_seen);
     return ji_where(g, seen, scores, ji_real(g, -INFINITY));
 }
 
@@ -105,15 +105,15 @@ static ji_value safe_softmax(ji_graph *g, ji_value scores) {
 }
 
 static ji_value attend_in_steps(ji_graph *g, const attention *a) {
-    ji_value q = ji_widen(g, a->q);
-    ji_value scores = multiply(g, q, swap_last_axes(g, ji_widen(g, a->k)), a->rank, a->scores);
+    ji_value q = ji_make_wide(g, a->q);
+    ji_value scores = multiply(g, q, swap_last_axes(g, ji_make_wide(g, a->k)), a->rank, a->scores);
     scores = ji_mul(g, scores, ji_number(g, a->scale));
     if (a->mask)
         scores = ji_add(g, scores, a->mask);
     if (a->causal != JI_CAUSAL_NONE)
         scores = hide_future(g, a, scores);
     ji_value weights = safe_softmax(g, scores);
-    return multiply(g, weights, ji_widen(g, a->v), a->rank, a->scores);
+    return multiply(g, weights, ji_make_wide(g, a->v), a->rank, a->scores);
 }
 
 static ji_value decompose_attention(const ji_decomposition *d) {
@@ -188,13 +188,13 @@ static ji_value standardise(const ji_decomposition *d, ji_value v, uint32_t axes
 }
 
 static ji_value decompose_layer_norm(const ji_decomposition *d) {
-    ji_value v = ji_widen(d->g, d->inputs[0]);
+    ji_value v = ji_make_wide(d->g, d->inputs[0]);
     int32_t count = (int32_t)d->attrs[1];
     return standardise(d, v, ji_last_axes(v->rank, count), count, v->shape + v->rank - count);
 }
 
 static ji_value decompose_group_norm(const ji_decomposition *d) {
-    ji_value v = ji_widen(d->g, d->inputs[0]);
+    ji_value v = ji_make_wide(d->g, d->inputs[0]);
     ji_expr groups = d->attrs[1];
     ji_expr members = ji_expr_floor_div(d->x, v->shape[1], groups);
     ji_expr places = ji_expr_product(d->x, v->rank - 2, v->shape + 2);
@@ -204,7 +204,7 @@ static ji_value decompose_group_norm(const ji_decomposition *d) {
 
 static ji_value decompose_rms_norm(const ji_decomposition *d) {
     ji_graph *g = d->g;
-    ji_value v = ji_widen(g, d->inputs[0]);
+    ji_value v = ji_make_wide(g, d->inputs[0]);
     int32_t count = (int32_t)d->attrs[0];
     ji_value power = mean_over(g, ji_mul(g, v, v), ji_last_axes(v->rank, count), 0);
     ji_value normal = ji_mul(g, v, reciprocal_root(g, power, d->attrs[1]));
@@ -214,7 +214,7 @@ static ji_value decompose_rms_norm(const ji_decomposition *d) {
 /* One multiplication and one addition for each element, with all else done per channel. */
 static ji_value decompose_batch_norm(const ji_decomposition *d) {
     ji_graph *g = d->g;
-    ji_value v = ji_widen(g, d->inputs[0]);
+    ji_value v = ji_make_wide(g, d->inputs[0]);
     const ji_expr *channels = v->shape + 1;
     ji_value scale = reciprocal_root(g, factor(d, 2, 1, channels), d->attrs[0]);
     if (d->inputs[3])

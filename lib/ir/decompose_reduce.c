@@ -108,7 +108,7 @@ static ji_value decompose_running_place(const ji_decomposition *d) {
     ji_value leads = ji_eq(g, v, running);
     if (ji_dtype_is_float(v->dtype))
         leads = ji_logical_or(g, leads, ji_isnan(g, v));
-    ji_value places = ji_append_ones(g, ji_iota(g, v->shape[axis]), v->rank - 1 - axis);
+    ji_value places = ji_append_ones(g, ji_count_up(g, v->shape[axis]), v->rank - 1 - axis);
     return ji_cummax(g, ji_where(g, leads, places, ji_int(g, 0)), axis, NULL);
 }
 
@@ -130,7 +130,7 @@ static ji_value compact(ji_graph *g, ji_value flags, ji_expr found) {
     slots = ji_where(g, flags, slots, ji_number(g, found));
     ji_value zero = ji_cast(g, ji_int(g, 0), JI_I64);
     ji_value table = ji_expand(g, zero, JI_LIST(ji_expr_add(&g->exprs, found, 1)));
-    table = ji_scatter(g, table, 0, slots, ji_iota(g, flags->shape[0]), JI_COMBINE_REPLACE);
+    table = ji_scatter(g, table, 0, slots, ji_count_up(g, flags->shape[0]), JI_COMBINE_REPLACE);
     return ji_narrow(g, table, 0, 0, found);
 }
 

@@ -238,7 +238,7 @@ static ji_value decompose_slice_scatter(const ji_decomposition *d) {
 /* The target or the source of a scatter, in the dtype in which they combine. */
 static ji_value combined_operand(const ji_decomposition *d, int32_t index, ji_combine combine) {
     ji_value v = ji_convert(d->g, d->inputs[index], d->call->dtype);
-    return combine == JI_COMBINE_REPLACE ? v : ji_widen(d->g, v);
+    return combine == JI_COMBINE_REPLACE ? v : ji_make_wide(d->g, v);
 }
 
 static ji_value decompose_index_put(const ji_decomposition *d) {

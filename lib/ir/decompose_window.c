@@ -127,7 +127,7 @@ static bounds adaptive_bounds(ji_graph *g, ji_expr length, ji_expr count) {
     ji_exprs *x = &g->exprs;
     ji_expr divisor = ji_expr_max(x, count, 1);
     ji_expr rounding_up = ji_expr_sub(x, ji_expr_add(x, length, divisor), 1);
-    ji_value scaled = ji_iota(g, count);
+    ji_value scaled = ji_count_up(g, count);
     scaled = ji_mul(g, scaled, ji_number(g, length));
     ji_value next = ji_add(g, scaled, ji_number(g, rounding_up));
     ji_value start = ji_floor_div(g, scaled, ji_number(g, divisor));
@@ -144,7 +144,7 @@ static ji_value adaptive_windows(ji_graph *g, ji_value v, int32_t axis, ji_expr 
         return ji_move_axis(g, ji_split_axis(g, v, axis, JI_LIST(count, size)), axis + 1, v->rank);
     size = ji_expr_add(x, ji_expr_ceil_div(x, length, ji_expr_max(x, count, 1)), 1);
     bounds window = adaptive_bounds(g, length, count);
-    ji_value places = ji_iota(g, ji_expr_min(x, size, length));
+    ji_value places = ji_count_up(g, ji_expr_min(x, size, length));
     places = ji_add(g, ji_append_ones(g, window.start, 1), places);
     ji_value inside = ji_lt(g, places, ji_append_ones(g, window.end, 1));
     places = ji_minimum(g, places, ji_number(g, ji_expr_sub(x, length, 1)));
@@ -181,7 +181,7 @@ static ji_value place_of_maximum(const ji_decomposition *d, ji_value windows, ji
     int32_t rank = pooled_rank(d);
     const ji_expr *sizes = d->inputs[0]->shape + d->call->rank - rank;
     ji_expr count = ji_expr_product(d->x, rank, sizes);
-    ji_value places = ji_reshape_to(g, ji_iota(g, count), rank, sizes);
+    ji_value places = ji_reshape_to(g, ji_count_up(g, count), rank, sizes);
     places = windows_of(d, places, ji_number(g, count));
     ji_value greatest = ji_eq(g, windows, top);
     ji_value scores = ji_bitwise_not(g, ji_where(g, greatest, places, ji_number(g, count)));
@@ -192,7 +192,7 @@ static ji_value place_of_maximum(const ji_decomposition *d, ji_value windows, ji
 }
 
 static ji_value decompose_max_pool(const ji_decomposition *d) {
-    ji_value v = ji_widen(d->g, d->inputs[0]);
+    ji_value v = ji_make_wide(d->g, d->inputs[0]);
     ji_value windows = windows_of(d, v, lowest_value(d->g, d->inputs[0]->dtype));
     ji_value top = reduce_windows(d, JI_OP_AMAX, windows);
     ji_expr part = d->attrs[is_adaptive(d) ? 0 : JI_WINDOW_ATTRS];
@@ -207,7 +207,7 @@ static ji_value sliding_lengths(const ji_decomposition *d, int32_t i) {
     ji_expr counted = d->attrs[JI_WINDOW_EXCLUDE_PADDING] ? 0 : padding;
     if (!d->attrs[JI_WINDOW_CEIL_MODE] && counted == padding)
         return ji_number(g, size);
-    ji_value start = ji_iota(g, pooled_size(d, d->call, i));
+    ji_value start = ji_count_up(g, pooled_size(d, d->call, i));
     start = ji_mul(g, start, ji_number(g, d->attrs[JI_WINDOW_STRIDE + i]));
     start = ji_sub(g, start, ji_number(g, padding));
     ji_value end = ji_add(g, start, ji_number(g, size));
@@ -241,7 +241,7 @@ static ji_value divisor_of(const ji_decomposition *d) {
 
 static ji_value decompose_avg_pool(const ji_decomposition *d) {
     ji_graph *g = d->g;
-    ji_value v = ji_widen(g, d->inputs[0]);
+    ji_value v = ji_make_wide(g, d->inputs[0]);
     ji_value totals = reduce_windows(d, JI_OP_SUM, windows_of(d, v, ji_int(g, 0)));
     totals = ji_reshape_to(g, totals, d->call->rank, d->call->shape);
     return (ji_dtype_is_float(v->dtype) ? ji_div : ji_trunc_div)(g, totals, divisor_of(d));

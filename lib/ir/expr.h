@@ -53,6 +53,7 @@ typedef enum ji_symbol_kind {
     JI_SYMBOL_SIZE,     /* what the DIM or ITEM node `owner` defines */
     JI_SYMBOL_AXIS,     /* the size of `axis` of the node `owner` */
     JI_SYMBOL_STRIDE,   /* the stride of `axis` of the node `owner` */
+    JI_SYMBOL_NUMBER, /* the bits of the scalar input `owner`, or an ITEM's before its check */
     JI_SYMBOL_LOOP,     /* a loop variable below `extent` */
     JI_SYMBOL_INDIRECT, /* the scalar `owner`: a checked index below `extent` */
 } ji_symbol_kind;
@@ -70,6 +71,7 @@ typedef struct ji_expr_node {
     ji_expr_kind kind;
     bool is_real;
     bool has_index; /* holds a LOOP or INDIRECT symbol */
+    bool has_indirect;
     int32_t depth;
     int32_t count;
     const ji_expr *operands;
@@ -196,5 +198,9 @@ static inline double ji_real_of_bits(int64_t bits) {
 void ji_print_expr(ji_text *text, const ji_exprs *x, ji_expr e);
 const char *ji_expr_text(const ji_exprs *x, ji_expr e);
 const char *ji_shape_text(const ji_exprs *x, int32_t rank, const ji_expr *shape); /* "[n, 3]" */
+
+/* One node's operation, in full. The caller prints its operands, each as an atom. */
+void ji_print_operation(ji_text *text, const ji_exprs *x, const ji_expr_node *node,
+                        void (*print_operand)(void *context, ji_expr e), void *context);
 
 #endif

@@ -56,6 +56,8 @@ typedef struct printer {
     ji_text *text;
     const ji_exprs *x;
     size_t stop;
+    void (*print_operand)(void *context, ji_expr e); /* if not NULL, in place of recursion */
+    void *context;
 } printer;
 
 static void print(const printer *p, ji_expr e, precedence context);
@@ -90,7 +92,9 @@ static void print_operands(const printer *p, const ji_expr_node *node) {
 
 static void print(const printer *p, ji_expr e, precedence context) {
     const ji_expr_node *node = ji_expr_node_of(p->x, e);
-    if (!node) {
+    if (p->print_operand) {
+        p->print_operand(p->context, e);
+    } else if (!node) {
         ji_print(p->text, "%" PRId64, e);
     } else if (p->text->length > p->stop) {
         ji_print(p->text, "...");
@@ -109,7 +113,13 @@ static void print(const printer *p, ji_expr e, precedence context) {
 }
 
 void ji_print_expr(ji_text *text, const ji_exprs *x, ji_expr e) {
-    print(&(printer){text, x, text->length + LONGEST}, e, ANY);
+    print(&(printer){.text = text, .x = x, .stop = text->length + LONGEST}, e, ANY);
+}
+
+void ji_print_operation(ji_text *text, const ji_exprs *x, const ji_expr_node *node,
+                        void (*print_operand)(void *context, ji_expr e), void *context) {
+    printer p = {.text = text, .x = x, .print_operand = print_operand, .context = context};
+    (node->kind == JI_EXPR_SUM ? print_sum : print_operands)(&p, node);
 }
 
 const char *ji_expr_text(const ji_exprs *x, ji_expr e) {

@@ -208,7 +208,10 @@ ji_status ji_verify_decomposed(const ji_graph *g);
 
 /* ---- graph_print.c */
 
-/* The saved form. With `types`, each line also has its inferred type as a comment. */
+#define JI_GRAPH_VERSION 1
+
+/* The saved form. With `types`, each line also has its inferred type as a comment.
+ * It changes nothing in the graph, and throws in the text's arena. */
 void ji_print_graph(ji_text *text, const ji_graph *g, bool types);
 
 #endif
