@@ -1,7 +1,7 @@
 /* One machine register as a vector, and the few operations that C's operators do not give.
  *
  * The compiler's flags choose the width. Every helper has a generic form for 16-byte registers,
- * and this is the only file that knows an intrinsic. A comparison gives a mask: a signed vector
+ * and only this file and lanes.h know intrinsics. A comparison gives a mask: a signed vector
  * whose lanes are all ones or all zeros. A cast between vector types keeps the bits. */
 #ifndef JI_TILE_VECTOR_H
 #define JI_TILE_VECTOR_H
@@ -31,12 +31,17 @@
 #endif
 
 #define JI_LANES (JI_VECTOR_BYTES / 4) /* of 32 bits */
+#define JI_LANES_OF(type) (JI_VECTOR_BYTES / (int)sizeof(type))
 #define JI_REGISTERS (JI_VECTOR_BYTES == 64 ? 32 : 16)
 #define JI_HAS_FMA (JI_VECTOR_BYTES > 16)
 
 #define JI_INLINE static inline __attribute__((always_inline, unused))
 #define JI_OUTLINE static __attribute__((noinline, unused))
+#ifdef __clang__ /* given a count, it unrolls before inlining has shown the real one */
+#define JI_UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define JI_UNROLL _Pragma("GCC unroll 32")
+#endif
 #define JI_RARELY(condition) __builtin_expect(!!(condition), 0)
 #define JI_USUALLY(condition) __builtin_expect(!!(condition), 1)
 
@@ -63,13 +68,14 @@ typedef long long ji_bits JI_VECTOR; /* a register of no particular type */
 #endif
 
 #ifdef __clang__
-#define JI_SHUFFLE(a, b, index, x) __builtin_shufflevector(a, b, JI_EACH_LANE(index, x))
+#define JI_PICK(index_type, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
-#define JI_SHUFFLE(a, b, index, x) __builtin_shuffle(a, b, (ji_vi32){JI_EACH_LANE(index, x)})
+#define JI_PICK(index_type, a, b, ...) __builtin_shuffle(a, b, (index_type){__VA_ARGS__})
 #endif
+#define JI_SHUFFLE(a, b, index, x) JI_PICK(ji_vi32, a, b, JI_EACH_LANE(index, x))
 
-#define JI_SAME(i, x) (x)
 #define JI_FROM(i, first) ((i) + (first))
+#define JI_DOWN_FROM(i, first) ((first) - (i))
 #define JI_ALTERNATE(i, first) (2 * (i) + (first))
 #define JI_PARTNER(i, distance) (((i) ^ (distance)) % JI_LANES)
 #define JI_ZIP(i, first) ((i) / 4 * 4 + (first) + (i) % 4 / 2 + (i) % 2 * JI_LANES)
@@ -212,20 +218,26 @@ JI_INLINE void ji_store_low(void *to, ji_bits v, int bytes) {
 
 JI_INLINE ji_bits ji_select_bits(ji_bits mask, ji_bits yes, ji_bits no) {
 #if JI_VECTOR_BYTES == 32
-    return (ji_bits)_mm256_blendv_ps((ji_vf32)no, (ji_vf32)yes, (ji_vf32)mask);
+    return _mm256_blendv_epi8(no, yes, mask);
 #else
     return (mask & yes) | (~mask & no);
 #endif
 }
 
-JI_INLINE bool ji_any_lane(ji_vi32 mask) {
+/* Bit i is set if lane i is. */
+JI_INLINE unsigned ji_lane_bits(ji_vi32 mask) {
 #if JI_VECTOR_BYTES == 64
-    return _mm512_movepi32_mask((ji_bits)mask) != 0;
+    return _mm512_movepi32_mask((ji_bits)mask);
 #elif defined(JI_X86)
-    return JI_X86(movemask_ps)((ji_vf32)mask) != 0;
+    return JI_X86(movemask_ps)((ji_vf32)mask);
 #else
-    return (((ji_bits)mask)[0] | ((ji_bits)mask)[1]) != 0;
+    mask &= (ji_vi32){1, 2, 4, 8};
+    return mask[0] | mask[1] | mask[2] | mask[3];
 #endif
+}
+
+JI_INLINE bool ji_any_lane(ji_vi32 mask) {
+    return ji_lane_bits(mask) != 0;
 }
 
 /* ---- For each type: ji_splat_f32, ji_load_f32, ji_store_f32, ji_load_part_f32,
@@ -259,6 +271,8 @@ JI_TYPED_HELPERS(f32, float, ji_vi32)
 JI_TYPED_HELPERS(f64, double, ji_vi64)
 JI_TYPED_HELPERS(i32, int32_t, ji_vi32)
 JI_TYPED_HELPERS(i64, int64_t, ji_vi64)
+JI_TYPED_HELPERS(u8, uint8_t, ji_vu8)
+JI_TYPED_HELPERS(u16, uint16_t, ji_vu16)
 JI_TYPED_HELPERS(u32, uint32_t, ji_vi32)
 JI_TYPED_HELPERS(u64, uint64_t, ji_vi64)
 
@@ -301,13 +315,16 @@ JI_FLOAT_HELPERS(f64, pd, __builtin_sqrt)
 
 /* ---- Across lanes, in a fixed order. */
 
+#define JI_ACROSS_AT(v, combine, distance)                                                         \
+    if ((distance) < JI_LANES && (distance) * sizeof(float) >= sizeof((v)[0]))                     \
+    (v) = combine(v, (__typeof__(v))JI_SHUFFLE((ji_vf32)(v), (ji_vf32)(v), JI_PARTNER, distance))
+
+/* Leaves the result in v[0]. The lanes have 32 or 64 bits. */
 #define JI_ACROSS(v, combine)                                                                      \
-    if (JI_LANES > 8)                                                                              \
-        (v) = combine(v, JI_SHUFFLE(v, v, JI_PARTNER, 8));                                         \
-    if (JI_LANES > 4)                                                                              \
-        (v) = combine(v, JI_SHUFFLE(v, v, JI_PARTNER, 4));                                         \
-    (v) = combine(v, JI_SHUFFLE(v, v, JI_PARTNER, 2));                                             \
-    (v) = combine(v, JI_SHUFFLE(v, v, JI_PARTNER, 1))
+    JI_ACROSS_AT(v, combine, 8);                                                                   \
+    JI_ACROSS_AT(v, combine, 4);                                                                   \
+    JI_ACROSS_AT(v, combine, 2);                                                                   \
+    JI_ACROSS_AT(v, combine, 1)
 #define JI_PLUS(a, b) ((a) + (b))
 
 JI_INLINE float ji_sum_lanes_f32(ji_vf32 v) {
