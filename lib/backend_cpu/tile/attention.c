@@ -390,7 +390,7 @@ static int64_t cost_of_group(const ji_attend *a, ji_range group) {
 /* The groups of all batches lie end to end, each as long as its cost. A part has an equal stretch
  * of that line, and does the groups whose middles are in it. */
 static void attention_f32(const ji_call *call, const ji_attend *a) {
-    if (a->batches == 0 || a->queries == 0 || a->width == 0)
+    if (a->batches <= 0 || a->queries <= 0 || a->width <= 0)
         return;
     double scale = 0;
     __builtin_memcpy(&scale, &a->scale_bits, sizeof scale);

@@ -134,6 +134,9 @@ JI_INLINE void multiply_patch(patch shape, const ji_product *p, int64_t row, int
                               last_lanes);
             a += p->a.col_step;
             b += p->b.row_step;
+#ifdef __clang__ /* it would derive each row's address from the one before, in a slow chain */
+            __asm__("" : "+r"(a));
+#endif
         }
     }
     store_patch(shape, sums, p->c + row * p->c_step + col, p->c_step, p->add, last_lanes);
