@@ -15,8 +15,11 @@ has_header() {
     echo "#include <$1>" | $CC -E -x c - > /dev/null 2>&1
 }
 
-# Prints where the compiler finds a library, or fails.
+# Prints where the linker would find a library, or fails. clang's answer leaves out LIBRARY_PATH.
 library() {
+    for place in $(echo "${LIBRARY_PATH:-}" | tr : ' '); do
+        [ -f "$place/$1" ] && echo "$place/$1" && return
+    done
     path=$($CC -print-file-name="$1")
     [ "$path" != "$1" ] && echo "$path"
 }

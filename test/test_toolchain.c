@@ -220,17 +220,23 @@ TEST(toolchain_tcc_survives_threads_and_forks) {
     pthread_join(thread, NULL);
 }
 
-/* The section of a 1 GB array is allocated while compiling, and that of its zeros while loading. */
+/* An array of zeros takes its memory while loading, and any other while compiling. */
 TEST(toolchain_tcc_survives_running_out_of_memory) {
     if (TEST_HAS_ASAN)
         test_skip("AddressSanitizer needs unlimited address space");
     CHECK(setrlimit(RLIMIT_AS, &(struct rlimit){512 << 20, 512 << 20}) == 0);
+    const ji_toolchain *chain = &ji_toolchain_tcc;
     void *image = NULL;
-    CHECK(try_build(&ji_toolchain_tcc, JI_ISA_BASELINE, "char x[1 << 30] = {1};", &image) != JI_OK);
+    CHECK(try_build(chain, JI_ISA_BASELINE, "char x[1 << 30];", &image) != JI_OK);
     CHECK_CONTAINS(ji_last_error(), "memory");
-    CHECK(try_build(&ji_toolchain_tcc, JI_ISA_BASELINE, "char x[1 << 30];", &image) != JI_OK);
+    void *earlier = build(chain, "double answer(void) { return 5; }");
+    CHECK(try_build(chain, JI_ISA_BASELINE, "char x[1 << 30] = {1};", &image) != JI_OK);
     CHECK_CONTAINS(ji_last_error(), "memory");
-    compile_a_number(5);
+    if (try_build(chain, JI_ISA_BASELINE, "", &image) != JI_OK)
+        CHECK_CONTAINS(ji_last_error(), "cannot compile again");
+    CHECK(call(chain, earlier) == 5);
+    chain->unload(earlier);
+    chain->unload(image);
 }
 
 /* ---- cc */

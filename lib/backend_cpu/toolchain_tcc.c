@@ -56,7 +56,7 @@ FILE *ji_tcc_stdout;
 FILE *ji_tcc_stderr;
 char **ji_tcc_environ;
 
-/* It exits when it runs out of memory between compiles. */
+/* It exits when it runs out of memory, though older versions recover while they compile. */
 _Noreturn void ji_tcc_exit(JI_UNUSED int status) {
     longjmp(current->escape, 1);
 }
@@ -196,8 +196,14 @@ static bool load_object(tcc_job *job) {
     return done;
 }
 
-/* A state that libtcc gave up on is abandoned, since freeing it is not safe. */
+/* A state that libtcc exited from is abandoned, since freeing it is not safe. An exit while it
+ * compiled also leaves its parser's globals dangling, so from then on it can only load. */
 static ji_status attempt(tcc_job *job, bool (*work)(tcc_job *job)) {
+    static bool parser_is_lost;
+    if (job->source && parser_is_lost) {
+        collect_line(NULL, "it ran out earlier, and cannot compile again in this process");
+        return JI_ERROR_MEMORY;
+    }
     if (!ji_tcc_stderr) {
         ji_tcc_stderr = fopencookie(NULL, "w", (cookie_io_functions_t){.write = collect});
         if (!ji_tcc_stderr)
@@ -205,8 +211,10 @@ static ji_status attempt(tcc_job *job, bool (*work)(tcc_job *job)) {
         setvbuf(ji_tcc_stderr, NULL, _IONBF, 0);
         ji_tcc_stdout = ji_tcc_stderr;
     }
-    if (setjmp(job->escape))
+    if (setjmp(job->escape)) {
+        parser_is_lost |= job->source != NULL;
         return JI_ERROR_MEMORY;
+    }
     return work(job) ? JI_OK : JI_ERROR_COMPILE;
 }
 
