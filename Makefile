@@ -41,7 +41,7 @@ LANGUAGE_FLAGS := -std=c11 -D_GNU_SOURCE -Iinclude -Ilib -Wall -Wextra -ffp-cont
 CODE_FLAGS := -pthread -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections
 ALL_CFLAGS := $(LANGUAGE_FLAGS) $(WERROR) $(CODE_FLAGS) $(CPPFLAGS) $(CFLAGS)
 
-ARCH ?= $(shell uname -m)
+ARCH ?= $(firstword $(subst -, ,$(MAKE_HOST)))
 ISAS := baseline $(if $(filter x86_64,$(ARCH)),avx2 avx512)
 ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c -mbmi2
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512vl -mavx512bw -mavx512dq

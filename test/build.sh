@@ -43,7 +43,7 @@ public_headers_are_strict_c99() {
 
 finished_build_needs_no_compiler() {
     mkdir "$work/bin"
-    ln -s "$(command -v uname)" "$(command -v "$MAKE")" "$work/bin"
+    ln -s "$(command -v "$MAKE")" "$work/bin"
     PATH=$work/bin $MAKE all
 }
 
