@@ -133,7 +133,8 @@ static double cost_of_grid(const job *j, int64_t down, int64_t across) {
     double batches = (double)ji_count_units(strips, batch_strips);
     double a_cost = g->a.fill ? 4 : 1;
     double b_cost = !g->packed && g->b.fill ? 4 : 2;
-    return rows * cols + JI_LANES * (rows * a_cost + batches * cols * b_cost);
+    int lanes = JI_LANES;
+    return rows * cols + lanes * (rows * a_cost + batches * cols * b_cost);
 }
 
 static int64_t count_parts_across(const job *j) {
