@@ -376,7 +376,7 @@ JI_API ji_value ji_flip(ji_graph *g, ji_value x, int32_t count, const int64_t *a
 JI_API ji_value ji_slice(ji_graph *g, ji_value x, int32_t axis, ji_size start, ji_size end,
                          int64_t step);
 
-/* `length` elements from `start`. A range that leaves the axis is an error. */
+/* `length` elements from `start`, which may count from the end. Leaving the axis is an error. */
 JI_API ji_value ji_narrow(ji_graph *g, ji_value x, int32_t axis, ji_size start, ji_size length);
 JI_API ji_value ji_select(ji_graph *g, ji_value x, int32_t axis, ji_size index); /* drops axis */
 

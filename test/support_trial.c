@@ -200,7 +200,8 @@ static void check_decomposition(const test_trial *trial, uint64_t features) {
     if (expected.status == JI_OK) {
         ji_graph *decomposed = ji_graph_new();
         CHECK(decomposed);
-        if (ji_decompose(trial->graph, decomposed, features) != JI_OK)
+        if (ji_decompose(trial->graph, decomposed, features) != JI_OK ||
+            ji_verify_decomposed(decomposed) != JI_OK)
             fail_trial(trial, "decomposing", "", ji_last_error());
         outcome actual = interpret(decomposed, trial);
         compare(trial, "decomposed", &actual, &expected);

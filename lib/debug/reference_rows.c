@@ -74,8 +74,9 @@ static double variance(const ji_array *y, row r) {
 static ji_element reduce_row(const ji_array *y, row r) {
     switch (y->node.op) {
     case JI_OP_SUM:
-    case JI_OP_ANY:
         return fold(r, JI_OP_ADD);
+    case JI_OP_ANY:
+        return fold(r, JI_OP_MAXIMUM);
     case JI_OP_PROD:
     case JI_OP_ALL:
         return fold(r, JI_OP_MUL);
@@ -255,7 +256,7 @@ static void normalise(ji_array *y) {
     int64_t length = x->count / rows;
     for (int64_t i = 0; i < rows; i++) {
         row r = {x->data + i * length, length, JI_F64};
-        double centre = centred ? mean(r) : 0;
+        double centre = centred && length > 0 ? mean(r) : 0;
         double rstd = 1 / sqrt(squared_distance(r, centre) / (double)length + epsilon);
         if (part != JI_PART_VALUES)
             y->data[i].real = part == JI_PART_MEAN ? centre : rstd;

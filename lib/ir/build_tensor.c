@@ -119,6 +119,9 @@ ji_value ji_slice(ji_graph *g, ji_value x, int32_t axis, ji_size start, ji_size 
 }
 
 ji_value ji_narrow(ji_graph *g, ji_value x, int32_t axis, ji_size start, ji_size length) {
+    ji_size from_end = ji_size_lt(g, start, 0);
+    if (from_end != 0)
+        start = ji_size_select(g, from_end, ji_size_add(g, start, ji_size_of(g, x, axis)), start);
     return ji_record(g, JI_OP_NARROW, JI_VALUES(x), JI_LIST(axis, start, length, 1));
 }
 

@@ -148,8 +148,7 @@ static void settle_shape(const ji_inference *t) {
         return;
     ji_expr count = ji_element_count(t->x, node);
     if (node->input_count == 0 || count != ji_element_count(t->x, t->inputs[0]))
-        JI_REQUIRE(t, ji_expr_le(t->x, count, JI_MAX_SIZE), "the result %s has too many elements",
-                   ji_shape_text(t->x, t->rank, t->shape));
+        ji_require_countable(t);
 }
 
 void ji_infer(ji_graph *g, ji_node *node) {

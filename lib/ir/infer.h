@@ -68,6 +68,7 @@ void ji_require(const ji_inference *t, ji_expr condition, const char *message);
 const char *ji_explain(const ji_inference *t, const char *format, ...) JI_PRINTF(2);
 
 void ji_require_at_least(const ji_inference *t, ji_expr size, int64_t least, const char *what);
+void ji_require_countable(const ji_inference *t); /* of the axes that the result has so far */
 
 /* Returns whichever of the two is simpler. */
 ji_expr ji_require_equal(const ji_inference *t, ji_expr a, ji_expr b, const char *what);

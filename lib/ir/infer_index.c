@@ -49,8 +49,7 @@ static void infer_index(ji_inference *t) {
 static void infer_index_put(ji_inference *t) {
     index_by(t, 2);
     ji_require_broadcast(t, t->inputs[1], t->rank, t->shape, "the source");
-    JI_REQUIRE(t, ji_expr_le(t->x, ji_expr_product(t->x, t->rank, t->shape), JI_MAX_SIZE),
-               "the indices pick too many elements");
+    ji_require_countable(t);
     t->rank = 0;
     ji_keep_shape(t);
 }

@@ -59,6 +59,9 @@ static void infer_reduction(ji_inference *t) {
 
 static void infer_extreme(ji_inference *t) {
     infer_reduction(t);
+    if (t->node->origin !=
+        t->node->op) /* a step of an op that allows empty axes, as softmax does */
+        return;
     ji_value v = t->inputs[0];
     uint32_t reduced = ji_reduced_axes(t->node);
     for (int32_t i = 0; i < v->rank; i++)

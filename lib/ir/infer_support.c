@@ -73,6 +73,12 @@ void ji_require_at_least(const ji_inference *t, ji_expr size, int64_t least, con
                ji_expr_text(t->x, size), (long long)least);
 }
 
+/* The limit leaves room for the comparison's own arithmetic. */
+void ji_require_countable(const ji_inference *t) {
+    JI_REQUIRE(t, ji_expr_le(t->x, ji_expr_product(t->x, t->rank, t->shape), JI_MAX_SIZE / 2),
+               "the shape %s has too many elements", ji_shape_text(t->x, t->rank, t->shape));
+}
+
 ji_expr ji_require_equal(const ji_inference *t, ji_expr a, ji_expr b, const char *what) {
     JI_REQUIRE(t, ji_expr_eq(t->x, a, b), "%s must be equal, but are %s and %s", what,
                ji_expr_text(t->x, a), ji_expr_text(t->x, b));
