@@ -4,6 +4,8 @@
 
 #include "test.h"
 
+#define TEST_WINDOW(...) (&(ji_window){.struct_size = sizeof(ji_window), __VA_ARGS__})
+
 /* ---- Seeded numbers. Start with any state. */
 
 typedef struct test_random {

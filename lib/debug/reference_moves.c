@@ -146,15 +146,15 @@ static void concat(ji_array *y) {
     for (int32_t i = 0; i < y->node.input_count; i++) {
         const ji_array *part = ji_array_input_as(y, i, y->node.dtype);
         write_slice(y, part, axis, start, 1);
-        start += part->count > 0 ? part->node.shape[axis] : 0;
+        start += part->node.shape[axis];
     }
 }
 
 static void slice_scatter(ji_array *y) {
     int32_t axis = ji_array_axis(y, y->node.attrs[0]);
-    int64_t start = counted_from_end(y->node.attrs[1], y->node.shape[axis]);
     copy(y);
-    write_slice(y, ji_array_input_as(y, 1, y->node.dtype), axis, start, y->node.attrs[2]);
+    write_slice(y, ji_array_input_as(y, 1, y->node.dtype), axis, y->node.attrs[1],
+                y->node.attrs[2]);
 }
 
 /* ---- Indexing */
