@@ -16,7 +16,7 @@ typedef unsigned long long uint64_t;
 
 /* The most elements in a tile. Scratch for one is 64-byte aligned and followed by JI_TILE_SLACK
  * bytes that routines may overwrite. A tile's data may also lie in place in a user's buffer, and
- * there no routine touches a byte outside it. */
+ * there no routine writes a byte outside it, or reads one before its first or after its last. */
 #define JI_TILE 512
 #define JI_TILE_SLACK 64
 #define JI_STREAMS 4

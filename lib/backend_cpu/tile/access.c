@@ -20,7 +20,7 @@ JI_INLINE const char *address(const void *base, uint64_t offset, int size) {
 /* ---- By steps. */
 
 /* Loads as many short rows of 32-bit elements at once as one vector spans, and permutes them into
- * place. Returns false if that is not even two. The last store may reach into the slack. */
+ * place. Returns false if that is none. The last store may reach into the slack. */
 static bool permute_rows(const ji_tile *t, float *to, const float *from, int64_t row_step,
                          int64_t col_step) {
     if ((uint64_t)row_step >= JI_LANES || (uint64_t)col_step >= JI_LANES)
@@ -30,9 +30,9 @@ static bool permute_rows(const ji_tile *t, float *to, const float *from, int64_t
     const int step = (int)row_step;
     const int width = (cols - 1) * (int)col_step + 1;
     int group = JI_LANES / cols;
-    while (group > 1 && (group - 1) * step + width > JI_LANES)
+    while (group > 0 && (group - 1) * step + width > JI_LANES)
         group--;
-    if (group < 2)
+    if (group == 0)
         return false;
     ji_vi32 lane_rows = ji_lane_numbers() * (256 / cols + 1) >> 8;
     ji_vi32 picks = lane_rows * step + (ji_lane_numbers() - lane_rows * cols) * (int)col_step;
@@ -47,7 +47,7 @@ static bool permute_rows(const ji_tile *t, float *to, const float *from, int64_t
 
 static const void *copy(ji_tile *t, void *scratch, const void *from, int64_t row_step,
                         int64_t col_step, int size) {
-    bool short_rows = JI_LANES > 4 && size == 4 && t->cols > 1 && t->cols <= JI_LANES / 2;
+    bool short_rows = JI_LANES > 4 && size == 4 && t->cols > 1 && t->cols < JI_LANES;
     if (!short_rows || !permute_rows(t, scratch, from, row_step, col_step))
         ji_move(ji_grid_of(scratch, t->cols, 1, size), grid(t, from, row_step, col_step, size),
                 t->rows, t->cols, size);
@@ -139,8 +139,8 @@ JI_INLINE void gather(ji_tile *t, char *out, const void *base, int64_t offset,
         gather_unmasked(count, out, base, indices, scale, size);
     } else {
         for (int64_t i = 0; i < count; i++) {
-            const void *from = address(base, indices[i] * scale, size);
-            __builtin_memmove(out + i * size, mask[i] ? from : &zero, size);
+            const void *choices[] = {&zero, address(base, indices[i] * scale, size)};
+            __builtin_memmove(out + i * size, choices[mask[i]], size); /* with no branch */
         }
     }
 }

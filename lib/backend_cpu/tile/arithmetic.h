@@ -71,12 +71,15 @@ JI_INLINE ji_vi32 ji_trunc_div_i32(ji_vi32 a, ji_vi32 b) {
     return (ji_vi32)ji_join_halves((ji_vf32)low, (ji_vf32)high) & (b != 0);
 }
 
+JI_OUTLINE ji_vu64 ji_divide_each_lane(ji_vu64 a, ji_vu64 b) {
+    for (int i = 0; i < JI_LANES_OF(uint64_t); i++)
+        a[i] = b[i] ? a[i] / b[i] : 0;
+    return a;
+}
+
 JI_INLINE ji_vu64 ji_trunc_div_u64(ji_vu64 a, ji_vu64 b) {
-    if (JI_RARELY(ji_any_lane((ji_vi32)((a | b) >> 52) != 0))) {
-        for (int i = 0; i < JI_LANES_OF(uint64_t); i++)
-            a[i] = b[i] ? a[i] / b[i] : 0;
-        return a;
-    }
+    if (JI_RARELY(ji_any_lane((ji_vi32)((a | b) >> 52) > 0)))
+        return ji_divide_each_lane(a, b);
     /* The low bits of 2^52 + n are n. */
     ji_vu64 base = (ji_vu64)ji_splat_f64(0x1p52);
     ji_vf64 divisor = (ji_vf64)(b | base) - 0x1p52;
@@ -126,10 +129,14 @@ JI_INLINE ji_vi64 ji_trunc_div_i64(ji_vi64 a, ji_vi64 b) {
     JI_FORMULA_1(sign, T, (a < 0) - (a > 0))                                                       \
     JI_FORMULA_1(relu, T, (a) & (a > 0))                                                           \
     JI_FORMULA_2(shift_right, T, a >> ((b | ~(ji_v##T)JI_SHIFT_FITS(U, b)) & JI_LAST_BIT(U)))      \
-    /* All ones where truncation rounded the quotient up. */                                       \
-    JI_FORMULA_2(overshot, T, (ji_fmod_##T(a, b) != 0) & ((a ^ b) < 0))                            \
-    JI_FORMULA_2(floor_div, T, ji_add_##T(ji_trunc_div_##T(a, b), ji_overshot_##T(a, b)))          \
-    JI_FORMULA_2(remainder, T, ji_add_##T(ji_fmod_##T(a, b), ji_overshot_##T(a, b) & b))           \
+    JI_INLINE ji_v##T ji_floor_div_##T(ji_v##T a, ji_v##T b) {                                     \
+        ji_v##T quotient = ji_trunc_div_##T(a, b);                                                 \
+        return ji_add_##T(quotient, (ji_mul_##T(quotient, b) != a) & ((a ^ b) < 0) & (b != 0));    \
+    }                                                                                              \
+    JI_INLINE ji_v##T ji_remainder_##T(ji_v##T a, ji_v##T b) {                                     \
+        ji_v##T rest = ji_fmod_##T(a, b);                                                          \
+        return ji_add_##T(rest, (rest != 0) & ((a ^ b) < 0) & b);                                  \
+    }                                                                                              \
     /* Under a negative exponent only 1 and -1 are left, and only its parity matters. */           \
     JI_FORMULA_2(pow, T,                                                                           \
                  ji_power_by_squaring_##T(a, (ji_v##U)ji_select_##T(b < 0, b & 1, b)) &            \

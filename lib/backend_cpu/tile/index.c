@@ -20,7 +20,14 @@ static void iota_i64(ji_tile *t, void *out, int64_t start, int64_t row_step, int
         col = col + 1 < cols ? col + 1 : 0;
         offset += col_step + (col ? 0 : wrap);
     }
-    for (int64_t at = 0; at < count; at += WIDE_LANES) {
+    int64_t at = 0;
+    if (t->rows == 1 || wrap == 0) {
+        _Pragma("GCC unroll 2") for (; at + WIDE_LANES < count; at += WIDE_LANES) {
+            ji_store_u64((uint64_t *)out + at, values);
+            values += offset;
+        }
+    }
+    for (; at < count; at += WIDE_LANES) {
         ji_store_some((int64_t *)out + at, (ji_bits)values, count - at, WIDE_LANES, 8);
         ji_vi32 wraps = places >= cols - col;
         values += offset + ((ji_vu64)wraps & wrap);
@@ -50,8 +57,9 @@ static void check_index_i64(ji_tile *t, void *out, const void *indices, int64_t 
     int64_t *checked = out;
     ji_vu64 bad = {0};
     int64_t at = 0;
-    for (; at + WIDE_LANES <= count; at += WIDE_LANES)
+    _Pragma("GCC unroll 2") for (; at + WIDE_LANES <= count; at += WIDE_LANES) {
         bad |= wrap_indices(checked + at, given + at, WIDE_LANES, limit, turn);
+    }
     if (at < count)
         bad |= wrap_indices(checked + at, given + at, count - at, limit, turn);
     if (JI_USUALLY(!ji_any_lane((ji_vi32)(bad >> 63) != 0)))

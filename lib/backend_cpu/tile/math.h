@@ -58,32 +58,32 @@ JI_MATH_HELPERS(f64)
 /* ---- Exponentials. */
 
 /* An argument split into an integer n and a small rest. The low bits of `biased` are n + 127. */
-typedef struct ji_split {
+typedef struct ji_reduced {
     ji_vf32 biased;
     ji_vf32 rest;
-} ji_split;
+} ji_reduced;
 
 /* x = n + rest */
-JI_INLINE ji_split ji_split_binary(ji_vf32 x) {
+JI_INLINE ji_reduced ji_split_binary(ji_vf32 x) {
     ji_vf32 biased = x + (JI_ROUNDER + 127);
-    return (ji_split){biased, x - (biased - (JI_ROUNDER + 127))};
+    return (ji_reduced){biased, x - (biased - (JI_ROUNDER + 127))};
 }
 
 /* x = n ln 2 + rest. The first part of ln 2 is short enough for its product to be exact. */
-JI_INLINE ji_split ji_split_natural(ji_vf32 x) {
+JI_INLINE ji_reduced ji_split_natural(ji_vf32 x) {
     ji_vf32 biased = ji_add_scaled_f32(ji_splat_f32(JI_ROUNDER + 127), x, (float)JI_LOG2_E);
     ji_vf32 n = biased - (JI_ROUNDER + 127);
     ji_vf32 rest = ji_add_scaled_f32(x, n, -0x1.62e4p-1F);
-    return (ji_split){biased, ji_add_scaled_f32(rest, n, (float)(0x1.62e4p-1 - JI_LN_2))};
+    return (ji_reduced){biased, ji_add_scaled_f32(rest, n, (float)(0x1.62e4p-1 - JI_LN_2))};
 }
 
 /* 2^n for n from -127, which gives zero, to 128, which gives infinity. */
-JI_INLINE ji_vf32 ji_power_of(ji_split split) {
+JI_INLINE ji_vf32 ji_power_of(ji_reduced split) {
     return (ji_vf32)((ji_vu32)split.biased << 23);
 }
 
 /* x 2^(n + extra), rounded once, for twice that range. */
-JI_INLINE ji_vf32 ji_scale_far(ji_vf32 x, ji_split split, int extra) {
+JI_INLINE ji_vf32 ji_scale_far(ji_vf32 x, ji_reduced split, int extra) {
     ji_vu32 both = (ji_vu32)split.biased + (127 + extra);
     ji_vu32 half = both >> 1;
     return x * (ji_vf32)(half << 23) * (ji_vf32)((both - half) << 23);
@@ -101,13 +101,13 @@ JI_INLINE ji_vf32 ji_exp2_near_zero(ji_vf32 x) {
 
 /* e^x for x in [-88, 89], with no branch. It is zero below -87.7, and infinite above 88.4. */
 JI_INLINE ji_vf32 ji_exp_bounded(ji_vf32 x) {
-    ji_split split = ji_split_natural(x);
+    ji_reduced split = ji_split_natural(x);
     return ji_exp_near_zero(split.rest) * ji_power_of(split);
 }
 
 /* e^x 2^extra for any x. Lanes that vanish do not underflow, which is slow on some CPUs. */
 JI_INLINE ji_vf32 ji_exp_far(ji_vf32 x, int extra) {
-    ji_split split = ji_split_natural(ji_clamp_f32(x, -104, 90));
+    ji_reduced split = ji_split_natural(ji_clamp_f32(x, -104, 90));
     return ji_scale_far(ji_zero_where_f32(x < -104, ji_exp_near_zero(split.rest)), split, extra);
 }
 
@@ -118,13 +118,13 @@ JI_INLINE ji_vf32 ji_exp_f32(ji_vf32 x) {
 }
 
 JI_INLINE ji_vf32 ji_exp2_f32(ji_vf32 x) {
-    ji_split split = ji_split_binary(ji_clamp_f32(x, -151, 129));
+    ji_reduced split = ji_split_binary(ji_clamp_f32(x, -151, 129));
     return ji_scale_far(ji_zero_where_f32(x < -151, ji_exp2_near_zero(split.rest)), split, 0);
 }
 
 /* 2^x - 1 for x in [-126, 127]. */
 JI_INLINE ji_vf32 ji_exp2m1_bounded(ji_vf32 x) {
-    ji_split split = ji_split_binary(x);
+    ji_reduced split = ji_split_binary(x);
     ji_vf32 power = ji_power_of(split);
     ji_vf32 slope = JI_POLYNOMIAL(f32, split.rest, 0.6931472F, 0.24022649F, 0.055503674F,
                                   0.009618311F, 0.0013387377F, 0.00015382232F);
@@ -132,7 +132,7 @@ JI_INLINE ji_vf32 ji_exp2m1_bounded(ji_vf32 x) {
 }
 
 JI_INLINE ji_vf32 ji_expm1_f32(ji_vf32 x) {
-    ji_split split = ji_split_natural(ji_clamp_f32(x, -20, 88));
+    ji_reduced split = ji_split_natural(ji_clamp_f32(x, -20, 88));
     ji_vf32 power = ji_power_of(split);
     ji_vf32 r = split.rest;
     ji_vf32 curve =
@@ -199,12 +199,12 @@ JI_INLINE ji_vf32 ji_log1p_f32(ji_vf32 x) {
 /* ---- Activations. */
 
 /* x / (1 + 2^n e) */
-JI_INLINE ji_vf32 ji_logistic_share(ji_vf32 x, ji_vf32 e, ji_split split) {
+JI_INLINE ji_vf32 ji_logistic_share(ji_vf32 x, ji_vf32 e, ji_reduced split) {
     return x / ji_fma_f32(e, ji_power_of(split), ji_splat_f32(1));
 }
 
 JI_INLINE ji_vf32 ji_times_sigmoid(ji_vf32 factor, ji_vf32 x) {
-    ji_split split = ji_split_natural(ji_clamp_f32(-x, -80, 89));
+    ji_reduced split = ji_split_natural(ji_clamp_f32(-x, -80, 89));
     return ji_logistic_share(factor, ji_exp_near_zero(split.rest), split);
 }
 
@@ -219,7 +219,7 @@ JI_INLINE ji_vf32 ji_silu_f32(ji_vf32 x) {
 JI_INLINE ji_vf32 ji_gelu_tanh_f32(ji_vf32 x) {
     const double slope = -1.5957691216057308 * JI_LOG2_E; /* the root of 8 / pi */
     ji_vf32 power = x * JI_POLYNOMIAL(f32, x * x, (float)slope, (float)(slope * 0.044715));
-    ji_split split = ji_split_binary(ji_clamp_f32(power, -100, 128));
+    ji_reduced split = ji_split_binary(ji_clamp_f32(power, -100, 128));
     return ji_logistic_share(x, ji_exp2_near_zero(split.rest), split);
 }
 
@@ -239,9 +239,9 @@ JI_INLINE ji_vf32 ji_erf_f32(ji_vf32 x) {
 /* The polynomial is the base-2 logarithm of the normal distribution's tail beyond a. */
 JI_INLINE ji_vf32 ji_gelu_f32(ji_vf32 x) {
     ji_vf32 a = ji_abs_f32(x);
-    ji_split split = ji_split_binary(JI_POLYNOMIAL(f32, a, -1, -1.1511089F, -0.45916414F,
-                                                   -0.052667096F, 0.007363721F, -0.00040733663F,
-                                                   -5.7595273e-05F, 8.847391e-06F));
+    ji_reduced split = ji_split_binary(JI_POLYNOMIAL(f32, a, -1, -1.1511089F, -0.45916414F,
+                                                     -0.052667096F, 0.007363721F, -0.00040733663F,
+                                                     -5.7595273e-05F, 8.847391e-06F));
     ji_vf32 tail = ji_zero_where_f32(a > 6, ji_exp2_near_zero(split.rest) * ji_power_of(split));
     return x * ji_select_f32(x < 0, tail, 1 - tail);
 }

@@ -52,7 +52,8 @@ JI_INLINE ji_vf32 ji_signed_sine(ji_vf32 r, ji_vf32 sign) {
     ji_vf32 s = r * r;
     ji_vf32 curve =
         JI_POLYNOMIAL(f32, s, -0.1666666F, 0.0083330665F, -0.0001980944F, 2.6051405e-06F);
-    return (ji_vf32)((ji_vu32)ji_fma_f32(r * s, curve, r) ^ (ji_vu32)sign);
+    ji_vf32 sine = ji_clamp_f32(ji_fma_f32(r * s, curve, r), -1, 1); /* rounding can pass 1 */
+    return (ji_vf32)((ji_vu32)sine ^ (ji_vu32)sign);
 }
 
 JI_INLINE ji_vf32 ji_sin_f32(ji_vf32 x) {

@@ -23,29 +23,59 @@ JI_INLINE char *element(ji_grid grid, int64_t row, int64_t col) {
 
 /* ---- Dense rows. */
 
-/* A row has at least one piece, and at most two unless the pieces are whole vectors. */
-JI_INLINE void move_pieces(char *to, int64_t to_step, const char *from, int64_t step,
-                           const int64_t *indices, int64_t rows, int64_t bytes, int piece) {
-    int64_t last = bytes - piece;
-    for (int64_t row = 0; row < rows; row++) {
-        const char *source = from + (indices ? indices[row] : row) * step;
-        char *target = to + row * to_step;
-        __builtin_memcpy(target, source, piece);
-        for (int64_t at = piece; piece == JI_VECTOR_BYTES && at < last; at += piece)
-            ji_store_bits(target + at, ji_load_bits(source + at));
-        __builtin_memcpy(target + last, source + last, piece);
+/* Compilers may copy memory in less than whole vectors unless they are told. */
+JI_INLINE void copy_piece(char *to, const char *from, int64_t bytes) {
+    if (bytes < JI_VECTOR_BYTES) {
+        __builtin_memcpy(to, from, bytes);
+        return;
+    }
+    JI_UNROLL for (int64_t at = 0; at < bytes; at += JI_VECTOR_BYTES) {
+        ji_store_bits(to + at, ji_load_bits(from + at));
+    }
+}
+
+typedef struct row_move {
+    char *to;
+    int64_t to_step;
+    const char *from;
+    int64_t step;
+    const int64_t *indices;
+    int64_t rows;
+    int64_t bytes;
+} row_move;
+
+/* A row is one or two pieces long, or with `any_length` at least two. */
+JI_INLINE void move_pieces(row_move m, int64_t piece, bool any_length) {
+    const int64_t last = m.bytes - piece;
+    for (int64_t row = 0; row < m.rows; row++) {
+        const char *from = m.from + (JI_RARELY(m.indices) ? m.indices[row] : row) * m.step;
+        char *to = m.to + row * m.to_step;
+        copy_piece(to, from, piece);
+        for (int64_t at = piece; any_length && at < last; at += piece)
+            copy_piece(to + at, from + at, piece);
+        copy_piece(to + last, from + last, piece);
     }
 }
 
 void ji_move_rows(char *to, int64_t to_step, const char *from, int64_t step, const int64_t *indices,
                   int64_t rows, int64_t bytes) {
-    JI_UNROLL for (int shift = 0; shift < 7; shift++) {
-        int piece = JI_VECTOR_BYTES >> shift;
-        if (piece > 0 && bytes >= piece) {
-            move_pieces(to, to_step, from, step, indices, rows, bytes, piece);
-            return;
-        }
-    }
+    row_move m = {to, to_step, from, step, indices, rows, bytes};
+    if (bytes > 128)
+        move_pieces(m, 64, true);
+    else if (bytes > 64)
+        move_pieces(m, 64, false);
+    else if (bytes > 32)
+        move_pieces(m, 32, false);
+    else if (bytes > 16)
+        move_pieces(m, 16, false);
+    else if (bytes >= 8)
+        move_pieces(m, 8, false);
+    else if (bytes >= 4)
+        move_pieces(m, 4, false);
+    else if (bytes >= 2)
+        move_pieces(m, 2, false);
+    else
+        move_pieces(m, 1, false);
 }
 
 /* ---- Rows of one repeated element. */
@@ -86,21 +116,24 @@ JI_INLINE void repeat_rows(ji_grid to, ji_grid from, int64_t rows, int64_t cols,
 
 #define EVERY_SECOND(i, lanes) (2 * (i) + ((i) >= (lanes) / 2))
 
+/* The step is -1 or 2. No load passes the last element that is wanted. */
+JI_INLINE ji_vf32 shuffled(const float *row, int64_t col, bool reverse) {
+    if (reverse) {
+        ji_vf32 v = ji_load_f32(row - col - (JI_LANES - 1));
+        return JI_SHUFFLE(v, v, JI_DOWN_FROM, JI_LANES - 1);
+    }
+    const float *first = row + 2 * col;
+    return JI_SHUFFLE(ji_load_f32(first), ji_load_f32(first + JI_LANES - 1), EVERY_SECOND,
+                      JI_LANES);
+}
+
 JI_INLINE void shuffle_rows(ji_grid to, ji_grid from, int64_t rows, int64_t cols, bool reverse) {
     for (int64_t row = 0; row < rows; row++) {
-        for (int64_t next = 0; next < cols; next += JI_LANES) {
-            int64_t col = least(next, cols - JI_LANES);
-            const float *first = (const float *)element(from, row, col);
-            ji_vf32 v;
-            if (reverse) {
-                v = ji_load_f32(first - (JI_LANES - 1));
-                v = JI_SHUFFLE(v, v, JI_DOWN_FROM, JI_LANES - 1);
-            } else { /* the second load ends on the last element that is wanted */
-                v = JI_SHUFFLE(ji_load_f32(first), ji_load_f32(first + JI_LANES - 1), EVERY_SECOND,
-                               JI_LANES);
-            }
-            ji_store_f32((float *)element(to, row, 0) + col, v);
-        }
+        float *target = (float *)element(to, row, 0);
+        const float *source = (const float *)element(from, row, 0);
+        for (int64_t col = 0; col < cols - JI_LANES; col += JI_LANES)
+            ji_store_f32(target + col, shuffled(source, col, reverse));
+        ji_store_f32(target + cols - JI_LANES, shuffled(source, cols - JI_LANES, reverse));
     }
 }
 

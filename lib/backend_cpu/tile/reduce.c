@@ -81,6 +81,8 @@ static bool folded_as_cols(ji_fold *fold_cols, const ji_tile *t, void *state, co
         const int step = JI_LANES_OF(ji_##S);                                                      \
         int64_t at = 0;                                                                            \
         (void)position;                                                                            \
+        for (; rows == 1 && at + step <= cols; at += step)                                         \
+            name##_of_cols_##T((ji_##S *)state + at, (const ji_##T *)values + at, 1, cols, step);  \
         for (; at + step <= cols; at += step)                                                      \
             name##_of_cols_##T((ji_##S *)state + at, (const ji_##T *)values + at, rows, cols,      \
                                step);                                                              \
@@ -121,6 +123,22 @@ static void first_array(ji_tile *t, void *out, const void *state) {
     __builtin_memmove(out, state, t->count * sizeof(int64_t));
 }
 
+JI_INLINE void note_wide_places(int64_t *places, ji_vi64 rows, int64_t position, int64_t left) {
+    ji_vi64 old = LOAD(i64, places, left, WIDE_LANES);
+    STORE(i64, places, ji_select_i64(rows < 0, old, rows + position), left);
+}
+
+/* `rows` is -1 where the best is not new. A lane of 64 bits has its row in both halves. */
+JI_INLINE void note_places(int64_t *places, ji_vi32 rows, int64_t position, int64_t left,
+                           int step) {
+    if (step == WIDE_LANES)
+        rows = ji_cast_i64_i32((ji_vi64)rows);
+    note_wide_places(places, ji_cast_i32_i64(rows), position, left);
+    if (step > WIDE_LANES && left > WIDE_LANES)
+        note_wide_places(places + WIDE_LANES, ji_cast_i32_i64((ji_vi32)ji_high_half((ji_vf32)rows)),
+                         position, left - WIDE_LANES);
+}
+
 /* `holds` is the comparison by which the best so far stays. A NaN stays too. */
 #define ARG(name, extreme, T, holds)                                                               \
     JI_INLINE ji_mask_##T name##_beats_##T(ji_v##T v, ji_v##T best) {                              \
@@ -145,10 +163,7 @@ static void first_array(ji_tile *t, void *out, const void *state) {
             if (!ji_any_lane(found >= 0))                                                          \
                 continue;                                                                          \
             STORE(T, bests + at, best, left);                                                      \
-            for (int lane = 0; lane < step && lane < left; lane++) {                               \
-                int row = found[lane * (JI_LANES / step)];                                         \
-                places[at + lane] = row < 0 ? places[at + lane] : position + row;                  \
-            }                                                                                      \
+            note_places(places + at, found, position, left, step);                                 \
         }                                                                                          \
     }                                                                                              \
     static void name##_rows_##T(ji_tile *t, void *state, const void *values, int64_t position) {   \
