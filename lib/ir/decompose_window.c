@@ -188,7 +188,9 @@ static ji_value place_of_maximum(const ji_decomposition *d, ji_value windows, ji
     if (ji_dtype_is_float(windows->dtype))
         scores = ji_where(g, ji_isnan(g, windows), places, scores);
     ji_value best = reduce_windows(d, JI_OP_AMAX, scores);
-    return ji_maximum(g, best, ji_bitwise_not(g, best));
+    best = ji_maximum(g, best, ji_bitwise_not(g, best));
+    ji_value only_padding = ji_eq(g, best, ji_number(g, count));
+    return ji_where(g, only_padding, ji_int(g, -1), best);
 }
 
 static ji_value decompose_max_pool(const ji_decomposition *d) {

@@ -45,7 +45,7 @@ bool ji_parse_accept(ji_size_parser *parser, const char *token) {
 
 void ji_parse_expect(ji_size_parser *parser, const char *token) {
     if (!ji_parse_accept(parser, token))
-        ji_parse_fail(parser, "expected %s", token);
+        ji_parse_fail(parser, "expected '%s'", token);
 }
 
 const char *ji_parse_word(ji_size_parser *parser) {
