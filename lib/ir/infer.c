@@ -161,7 +161,7 @@ void ji_infer(ji_graph *g, ji_node *node) {
     node->weak = false;
     for (int32_t i = 0; i < node->input_count; i++)
         node->typed &= !node->inputs[i] || node->inputs[i]->typed;
-    node->dtype = node->input_count ? node->inputs[0]->dtype : JI_ANY_DTYPE;
+    node->dtype = node->input_count ? ji_value_dtype(node->inputs[0]) : JI_ANY_DTYPE;
 
     /* These two have work to do even before their operands have types. */
     if (node->typed || node->op == JI_OP_ITEM || node->op == JI_OP_UPDATE)
