@@ -82,7 +82,7 @@ ji_value op_indices(op_case *c, ji_dtype dtype, const char *shape, const char *l
 /* A WEIGHT, a PARAMETER or a CONSTANT of a fixed shape. */
 ji_value op_data(op_case *c, ji_op kind, ji_dtype dtype, const char *shape, test_values values);
 
-ji_size op_size(op_case *c, const char *text);
+ji_size op_size(op_case *c, const char *pattern);
 void op_output(op_case *c, ji_value value);
 
 #define IN(shape, values) op_input(c, dtype, shape, values)

@@ -170,7 +170,7 @@ static bool is_always_empty(draft *d, ji_value value) {
 }
 
 bool draft_keep(draft *d, term t) {
-    if (!draft_fits(d, t.value, 1) || t.value->weak || d->nodes[t.value->id].kept ||
+    if (!t.value || !draft_fits(d, t.value, 1) || t.value->weak || d->nodes[t.value->id].kept ||
         d->term_count == MOST_TERMS || is_always_empty(d, t.value))
         return false;
     if (!(t.error <= MOST_ERROR && t.bound <= MOST_BOUND))

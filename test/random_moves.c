@@ -224,7 +224,7 @@ static term index_put(draft *d, ji_graph *g, term x) {
     outline o = outline_of(d, x);
     ji_value list[JI_MAX_RANK];
     ji_value picked = index_list(d, g, &o, list) ? ji_index(g, x.value, o.rank, list) : NULL;
-    if (!draft_fits(d, picked, 1))
+    if (!picked || !draft_fits(d, picked, 1))
         return NOTHING;
     term source = draft_partner(d, x.value->dtype, picked->rank, picked->shape, false);
     ji_combine combine = any_combine(d);

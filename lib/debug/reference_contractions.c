@@ -179,10 +179,13 @@ static reach reach_along(const ji_array *y, int32_t axis, int64_t at) {
 
 static window window_at(const ji_array *y, const ji_place *place) {
     window w = {.rank = window_rank(y), .taps = 1, .plane = 1};
+    JI_ASSERT(ji_array_arena(y), w.rank <= JI_COUNT(w.axes));
     for (int32_t axis = 0; axis < w.rank; axis++) {
-        w.axes[axis] = reach_along(y, axis, place->at[y->node.rank - w.rank + axis]);
-        w.taps *= w.axes[axis].count;
-        w.plane *= w.axes[axis].size;
+        reach r = reach_along(y, axis, place->at[y->node.rank - w.rank + axis]);
+        JI_ASSERT(ji_array_arena(y), r.count > 0 && r.stride > 0);
+        w.axes[axis] = r;
+        w.taps *= r.count;
+        w.plane *= r.size;
     }
     return w;
 }

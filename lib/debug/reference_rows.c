@@ -210,6 +210,8 @@ static void along_axis(ji_array *y) {
         [JI_OP_SOFTMAX] = softmax,        [JI_OP_LOG_SOFTMAX] = softmax,
         [JI_OP_ARGSORT] = argsort,        [JI_OP_LOGCUMSUMEXP] = running_log_sum_exp,
     };
+    row_function *function = functions[y->node.op];
+    JI_ASSERT(ji_array_arena(y), function);
     const ji_array *x = source_of(y);
     int32_t axis = ji_array_axis(x, y->node.attrs[0]);
     int64_t length = ji_array_span(x, axis, axis + 1);
@@ -221,7 +223,7 @@ static void along_axis(ji_array *y) {
         for (int64_t inner = 0; inner < step; inner++) {
             for (int64_t i = 0; i < length; i++)
                 items[i] = x->data[(outer * length + i) * step + inner];
-            functions[y->node.op](y, (row){items, length, x->node.dtype}, out);
+            function(y, (row){items, length, x->node.dtype}, out);
             for (int64_t i = 0; i < wanted; i++)
                 y->data[(outer * wanted + i) * step + inner] = out[i];
         }

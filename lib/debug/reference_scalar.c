@@ -146,7 +146,6 @@ static double digamma(double x) {
 #define next_after(a, b) (dtype == JI_F64 ? nextafter(a, b) : nextafterf((float)(a), (float)(b)))
 #define NONE 0
 
-/* NOLINTBEGIN(bugprone-branch-clone): rows may share a formula */
 static double real_formula(ji_op op, ji_dtype dtype, double a, double b) {
     switch (op) {
 #define POINTWISE(OP, name, arity, typing, cost, real, integer)                                    \
@@ -170,7 +169,6 @@ static int64_t integer_formula(ji_op op, ji_dtype dtype, int64_t a, int64_t b) {
         return NONE;
     }
 }
-/* NOLINTEND(bugprone-branch-clone) */
 
 ji_element ji_element_apply(ji_op op, ji_dtype dtype, ji_element a, ji_element b) {
     if (!ji_dtype_is_float(dtype))
