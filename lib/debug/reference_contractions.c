@@ -202,6 +202,7 @@ static int64_t tap_position(const window *w, int64_t tap) {
     bool inside = true;
     for (int32_t axis = w->rank - 1; axis >= 0; axis--) {
         const reach *r = &w->axes[axis];
+        /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): window_at checked the count */
         int64_t spread = r->first + tap % r->count * r->step;
         int64_t at = spread / r->stride;
         if (at >= r->size + r->padding)
