@@ -132,7 +132,7 @@ void math_sweep(const math_function *function, ji_isa least, ji_isa best, uint32
             memcpy(&a[count], &bits, sizeof bits);
             if (isnan(a[count]))
                 a[count] = NAN; /* libm treats a signalling one differently */
-            b[count] = function->binary ? partner(a[count], bits) : 0;
+            b[count] = function->unary ? 0 : partner(a[count], bits);
         }
         math_measure(function, least, best, count, a, b, worst);
     }

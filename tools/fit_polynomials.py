@@ -5,14 +5,14 @@ the rest fitted again, so that later ones make up for the rounding of earlier on
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-import mpmath as mp  # type: ignore[import-untyped]
+import mpmath as mp
 import numpy as np
 from numpy.typing import NDArray
 
 Function = Callable[[Any], Any]
-Array = NDArray[np.float64]
+Array: TypeAlias = NDArray[np.float64]
 
 
 class Fit(NamedTuple):

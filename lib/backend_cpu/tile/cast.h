@@ -77,7 +77,8 @@ JI_CAST(bf16, f32, u16, f32, (ji_vu32)ji_cast_u16_i32(a) << 16)
 
 JI_INLINE ji_vu16 ji_cast_f32_bf16(ji_vf32 a) {
     ji_vu32 bits = (ji_vu32)a;
-    ji_vu32 rounded = ji_select_u32(a != a, bits | 0x400000, bits + 0x7fff + (bits >> 16 & 1));
+    ji_vi32 is_nan = (ji_vi32)(bits & 0x7fffffff) > 0x7f800000;
+    ji_vu32 rounded = ji_select_u32(is_nan, bits | 0x400000, bits + 0x7fff + (bits >> 16 & 1));
     return ji_cast_i32_u16((ji_vi32)(rounded >> 16));
 }
 

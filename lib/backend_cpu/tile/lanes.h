@@ -136,7 +136,7 @@ JI_INLINE ji_vu16 ji_cast_f32_f16(ji_vf32 v) {
     ji_vu32 normal = (bits - (112 << 23) + 0xfff + (bits >> 13 & 1)) >> 13;
     ji_vu32 subnormal = (ji_vu32)(size + 0.5F) & 0x7ff; /* the sum's last place is 2^-24 */
     ji_vu32 result = ji_select_u32(size < 0x1p-14F, subnormal, normal);
-    result = ji_select_u32(size < 65520, result, 0x7c00 | ((ji_vu32)(size != size) & 0x200));
+    result = ji_select_u32(size < 65520, result, 0x7c00 | ((ji_vu32)(bits > 0x7f800000) & 0x200));
     return (ji_vu16)ji_narrow((ji_bits)(result | ((ji_vu32)v ^ bits) >> 16), 4, 2);
 }
 #endif

@@ -124,7 +124,6 @@ static int64_t partition(const ordering *order, uint64_t *items, int64_t count) 
     return split;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it. */
 static void sort(const ordering *order, uint64_t *items, int64_t count, int depth) {
     while (count > FEW && depth-- > 0) {
         int64_t split = partition(order, items, count);

@@ -24,7 +24,18 @@
 #endif
 #endif
 
-#if JI_VECTOR_BYTES > 16
+#if JI_VECTOR_BYTES == 32 && !defined(__clang__) && !defined(_IMMINTRIN_H_INCLUDED)
+/* GCC takes five times as long over the whole of <immintrin.h> as over the parts in use. */
+/* clang-format off */
+#define _IMMINTRIN_H_INCLUDED
+#include <smmintrin.h>
+#include <avxintrin.h>
+#include <avx2intrin.h>
+#include <fmaintrin.h>
+#include <f16cintrin.h>
+#undef _IMMINTRIN_H_INCLUDED
+/* clang-format on */
+#elif JI_VECTOR_BYTES > 16
 #include <immintrin.h>
 #elif defined(JI_X86)
 #include <emmintrin.h>
