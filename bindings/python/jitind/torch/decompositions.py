@@ -1,0 +1,58 @@
+"""The decompositions of PyTorch's that jitind traces with.
+
+They are listed by name, because some of PyTorch's do not give eager's answers, and others take
+apart ops that jitind has. An overload with a lowering is never decomposed.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._decomp import get_decompositions
+
+from .lowerings import find
+
+_POINTWISE = """
+    addcdiv addcmul celu deg2rad frac glu hardshrink hardsigmoid hardswish heaviside isin isneginf
+    isposinf lcm lerp log_sigmoid_forward logaddexp logaddexp2 logit mish mvlgamma nan_to_num
+    _prelu_kernel rad2deg rrelu_with_noise_functional sinc softshrink special_entr special_xlog1py
+    xlogy
+"""
+_REARRANGING = """
+    block_diag channel_shuffle _chunk_cat col2im diag_embed im2col index_add index_copy index_fill
+    linspace logspace max_unpool2d max_unpool3d pixel_shuffle pixel_unshuffle roll rot90
+    _unsafe_masked_index _unsafe_masked_index_put_accumulate
+"""
+_SUMMING = """
+    addr _addmm_activation affine_grid_generator count_nonzero dist _euclidean_dist linalg_cross
+    nansum norm renorm trace _weight_norm_interface
+"""
+_LOSSES = """
+    binary_cross_entropy binary_cross_entropy_with_logits huber_loss mse_loss multi_margin_loss
+    multilabel_margin_loss_forward nll_loss_forward nll_loss2d_forward smooth_l1_loss
+    soft_margin_loss
+"""
+_GRADIENTS = """
+    binary_cross_entropy_backward diagonal_backward elu_backward embedding_dense_backward
+    _fused_rms_norm_backward gelu_backward glu_backward hardsigmoid_backward hardswish_backward
+    hardtanh_backward huber_loss_backward leaky_relu_backward log_sigmoid_backward logit_backward
+    mish_backward mse_loss_backward native_batch_norm_backward native_dropout_backward
+    native_group_norm_backward native_layer_norm_backward nll_loss_backward nll_loss2d_backward
+    _prelu_kernel_backward rrelu_with_noise_backward select_backward silu_backward slice_backward
+    smooth_l1_loss_backward soft_margin_loss_backward softplus_backward unfold_backward
+"""
+
+
+@functools.cache
+def _table() -> dict[Any, Callable[..., Any]]:
+    names = (_POINTWISE + _REARRANGING + _SUMMING + _LOSSES + _GRADIENTS).split()
+    found = get_decompositions([getattr(torch.ops.aten, name) for name in names])
+    return {op: rule for op, rule in found.items() if not op._schema.is_mutable and not find(op)}
+
+
+def table() -> dict[Any, Callable[..., Any]]:
+    """A new mapping from overloads to decompositions, as make_fx and AOTAutograd take it."""
+    return dict(_table())
