@@ -23,6 +23,8 @@
       "The most threads in a run; 0 follows the affinity mask and the cgroup quota.")              \
     X(fuse, FLAG, "on", true, "Fuse ops into shared kernels.")                                     \
     X(verify, FLAG, "off", false, "Check the compiler's invariants after each stage.")             \
+    X(implicit_fallbacks, FLAG, "off", false,                                                      \
+      "Have PyTorch run the ops that jitind lacks, instead of refusing them.")                     \
     X(cache, FLAG, "on", false, "Keep compiled programs on disk.")                                 \
     X(cache_dir, TEXT, "", false, "The cache's folder; if empty, jitind in the XDG cache folder.") \
     X(cache_size, BYTES, "1G", false, "The most that the cache's file may grow to.")               \

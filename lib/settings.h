@@ -30,6 +30,7 @@ struct ji_settings {
     int64_t threads; /* 0: as many as the process may use */
     bool fuse;
     bool verify;
+    bool implicit_fallbacks; /* read by front ends, not by the library */
     bool cache;
     char cache_dir[JI_PATH_CAPACITY]; /* empty: under the XDG cache folder */
     int64_t cache_size;               /* in bytes */
