@@ -1,0 +1,58 @@
+/* What the parts of the extension share. A function that fails sets a Python exception. */
+#ifndef JI_PYTHON_NATIVE_H
+#define JI_PYTHON_NATIVE_H
+
+#define PY_SSIZE_T_CLEAN
+#define Py_LIMITED_API 0x030B0000
+#include <Python.h>
+#include <jitind.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A row of a method table, for a function that takes an array of arguments. */
+#define JI_PY_FAST(name, function)                                                                 \
+    { name, (PyCFunction)(void (*)(void))(function), METH_FASTCALL, NULL }
+
+/* ---- module.c */
+
+/* Raises the library's latest failure, unless a callback's exception is on its way. */
+PyObject *ji_py_raise(void);
+PyObject *ji_py_raise_as(ji_status status, const char *format, ...);
+
+PyObject *ji_py_take_text(char *text); /* frees it; NULL raises the latest failure */
+PyObject *ji_py_import(const char *module, const char *name);
+PyTypeObject *ji_py_add_type(PyObject *module, PyType_Spec *spec);
+void ji_py_free_object(PyObject *object);
+
+/* ---- arrays.c */
+
+/* A library's table of C functions for DLPack. Where one is asked for, NULL means NumPy. */
+typedef struct ji_py_exchange ji_py_exchange;
+
+bool ji_py_add_arrays(PyObject *module);
+const ji_py_exchange *ji_py_exchange_of(PyObject *type); /* NULL, and no exception, for none */
+
+/* A new reference to a tensor over the object's memory, which keeps the object alive. */
+ji_tensor *ji_py_to_tensor(PyObject *object);
+
+/* An array over the tensor's memory. Takes the caller's reference, even if it fails. */
+PyObject *ji_py_to_array(ji_tensor *tensor, const ji_py_exchange *library);
+
+/* ---- tensor.c */
+
+extern PyTypeObject *ji_py_tensor_type;
+
+bool ji_py_add_tensor(PyObject *module);
+PyObject *ji_py_wrap_tensor(ji_tensor *tensor); /* takes the reference; NULL is passed on */
+ji_tensor *ji_py_unwrap_tensor(PyObject *object);
+
+/* ---- graph.c */
+
+bool ji_py_add_graph(PyObject *module);
+ji_graph *ji_py_unwrap_graph(PyObject *object);
+
+/* ---- program.c */
+
+bool ji_py_add_program(PyObject *module);
+
+#endif

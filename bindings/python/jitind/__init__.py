@@ -1,0 +1,92 @@
+"""jitind: a tensor compiler that lives inside your process. See docs/python.md."""
+
+import importlib
+from typing import Any
+
+from jitind import _native
+from jitind._enums import Causal, Combine, DType, PadMode
+from jitind._native import Tensor
+from jitind.dtypes import as_dtype
+from jitind.errors import (
+    ArgumentError,
+    CallbackError,
+    CompileError,
+    DivisionError,
+    DTypeError,
+    Error,
+    FileError,
+    FormatError,
+    InternalError,
+    OutOfMemoryError,
+    OutOfRangeError,
+    ShapeError,
+    TraceError,
+    UnsupportedError,
+)
+from jitind.graph import Graph
+from jitind.program import Program, metrics
+from jitind.recorder import Window
+from jitind.settings import get_setting, get_settings, set_settings, using_settings
+from jitind.values import Size, Value
+
+__all__ = [
+    "END",
+    "ArgumentError",
+    "CallbackError",
+    "Causal",
+    "Combine",
+    "CompileError",
+    "DType",
+    "DTypeError",
+    "DivisionError",
+    "Error",
+    "FileError",
+    "FormatError",
+    "Graph",
+    "InternalError",
+    "OutOfMemoryError",
+    "OutOfRangeError",
+    "PadMode",
+    "Program",
+    "ShapeError",
+    "Size",
+    "Tensor",
+    "TraceError",
+    "UnsupportedError",
+    "Value",
+    "Window",
+    "as_dtype",
+    "bf16",
+    "bool",
+    "compile",
+    "f16",
+    "f32",
+    "f64",
+    "get_setting",
+    "get_settings",
+    "i8",
+    "i16",
+    "i32",
+    "i64",
+    "metrics",
+    "set_settings",
+    "u8",
+    "u16",
+    "u32",
+    "u64",
+    "using_settings",
+]
+__version__ = _native.version
+
+END = 2**63 - 1  # as the end of a slice
+
+bool = DType.BOOL
+i8, i16, i32, i64 = DType.I8, DType.I16, DType.I32, DType.I64
+u8, u16, u32, u64 = DType.U8, DType.U16, DType.U32, DType.U64
+f16, bf16, f32, f64 = DType.F16, DType.BF16, DType.F32, DType.F64
+
+
+def compile(model: Any, example_inputs: Any, dynamic_shapes: Any = None, **options: Any) -> Any:
+    """Compiles a PyTorch model without Dynamo: jitind.torch.compile, which imports torch."""
+    front_end = importlib.import_module("jitind.torch")
+    return front_end.compile(model, example_inputs, dynamic_shapes, **options)
