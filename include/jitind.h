@@ -529,6 +529,31 @@ JI_API ji_value ji_adaptive_max_pool(ji_graph *g, ji_value x, int32_t rank, cons
                                      ji_value *indices);
 JI_API ji_value ji_adaptive_avg_pool(ji_graph *g, ji_value x, int32_t rank, const ji_size *shape);
 
+typedef enum ji_filter {
+    JI_FILTER_NEAREST = 0,
+    JI_FILTER_LINEAR = 1,
+    JI_FILTER_CUBIC = 2,
+    JI_FILTER_SMOOTH_LINEAR = 3, /* these two widen as they shrink, as with PyTorch's antialias */
+    JI_FILTER_SMOOTH_CUBIC = 4,
+} ji_filter;
+
+/* What the two grids of a resize have in common, taking each element as a square. */
+typedef enum ji_alignment {
+    JI_ALIGN_EDGES = 0,   /* the outer edges: PyTorch's default, and its "nearest-exact" */
+    JI_ALIGN_CORNERS = 1, /* the centres of the first and of the last: align_corners */
+    JI_ALIGN_START = 2,   /* the first centres, with the nearest rounded down: "nearest" */
+} ji_alignment;
+
+/* Interpolates one axis to `size` elements, so an image takes two calls. `scale`, which may be
+ * real, is the number of results to an element of x; 0 means the ratio of the two sizes. */
+JI_API ji_value ji_resize(ji_graph *g, ji_value x, int32_t axis, ji_size size, ji_size scale,
+                          ji_filter filter, ji_alignment alignment);
+
+/* Reads x, [batch, channels, 1 to 3 axes], at the points of `grid`, [batch, ..., coordinates].
+ * A point lists its last axis first, and -1 to 1 spans an axis. Gives [batch, channels, ...]. */
+JI_API ji_value ji_grid_sample(ji_graph *g, ji_value x, ji_value grid, ji_filter filter,
+                               ji_pad_mode padding, bool align_corners);
+
 typedef enum ji_causal {
     JI_CAUSAL_NONE = 0,
     JI_CAUSAL_START = 1, /* query i sees keys 0 to i, as with PyTorch's is_causal */

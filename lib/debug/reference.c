@@ -178,10 +178,12 @@ static void check_recorded_shape(interpreter *in, ji_value recorded, const ji_no
 
 static void compute(ji_array *y) {
     ji_op op = y->node.op;
-    void (*evaluator)(ji_array *) = ji_reference_pointwise[op] ? ji_reference_pointwise[op]
-                                    : ji_reference_moves[op]   ? ji_reference_moves[op]
-                                    : ji_reference_rows[op]    ? ji_reference_rows[op]
-                                                               : ji_reference_contractions[op];
+    static const ji_evaluators *const tables[] = {&ji_reference_pointwise, &ji_reference_moves,
+                                                  &ji_reference_rows, &ji_reference_contractions,
+                                                  &ji_reference_samples};
+    void (*evaluator)(ji_array *) = NULL;
+    for (int32_t i = 0; i < JI_COUNT(tables) && !evaluator; i++)
+        evaluator = (*tables[i])[op];
     JI_ASSERT(ji_array_arena(y), evaluator);
     evaluator(y);
     for (int64_t i = 0; i < y->count; i++)

@@ -72,5 +72,6 @@ extern const ji_evaluators ji_reference_pointwise;
 extern const ji_evaluators ji_reference_moves;
 extern const ji_evaluators ji_reference_rows;
 extern const ji_evaluators ji_reference_contractions;
+extern const ji_evaluators ji_reference_samples;
 
 #endif

@@ -130,3 +130,16 @@ ji_value ji_adaptive_max_pool(ji_graph *g, ji_value x, int32_t rank, const ji_si
 ji_value ji_adaptive_avg_pool(ji_graph *g, ji_value x, int32_t rank, const ji_size *shape) {
     return ji_record_list(g, JI_OP_ADAPTIVE_AVG_POOL, JI_VALUES(x), JI_NONE, rank, shape);
 }
+
+/* ---- Sampling */
+
+ji_value ji_resize(ji_graph *g, ji_value x, int32_t axis, ji_size size, ji_size scale,
+                   ji_filter filter, ji_alignment alignment) {
+    return ji_record(g, JI_OP_RESIZE, JI_VALUES(x), JI_LIST(axis, size, scale, filter, alignment));
+}
+
+ji_value ji_grid_sample(ji_graph *g, ji_value x, ji_value grid, ji_filter filter,
+                        ji_pad_mode padding, bool align_corners) {
+    return ji_record(g, JI_OP_GRID_SAMPLE, JI_VALUES(x, grid),
+                     JI_LIST(filter, padding, align_corners));
+}

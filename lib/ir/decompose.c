@@ -37,8 +37,8 @@ ji_value ji_fill_result(const ji_decomposition *d, ji_value value) {
 
 static ji_decomposer *decomposer_of(ji_op op) {
     static ji_decomposer *const *const tables[] = {ji_element_decomposers, ji_view_decomposers,
-                                                   ji_reduce_decomposers, ji_network_decomposers,
-                                                   ji_window_decomposers};
+                                                   ji_reduce_decomposers,  ji_network_decomposers,
+                                                   ji_window_decomposers,  ji_sample_decomposers};
     for (int32_t i = 0; i < JI_COUNT(tables); i++)
         if (tables[i][op])
             return tables[i][op];
@@ -70,6 +70,19 @@ typedef struct pass {
     uint64_t features;
 } pass;
 
+/* What the primitives would require follows from what the user's ops do, whose messages are the
+ * ones to show. */
+static void carry_requirements(ji_replay *replay) {
+    ji_graph *to = replay->to;
+    to->requirements.count = 0;
+    for (int32_t i = 0; i < replay->from->requirements.count; i++) {
+        ji_requirement requirement = replay->from->requirements.items[i];
+        requirement.condition = ji_expr_rewrite(&replay->sizes, requirement.condition);
+        requirement.message = ji_format(&to->arena, "%s", requirement.message);
+        JI_PUSH(&to->arena, to->requirements, requirement);
+    }
+}
+
 static void decompose_nodes(void *context) {
     const pass *p = context;
     ji_replay replay;
@@ -82,6 +95,7 @@ static void decompose_nodes(void *context) {
         p->to->cause = node;
         replay.values[id] = replace(&d);
     }
+    carry_requirements(&replay);
 }
 
 ji_status ji_decompose(const ji_graph *from, ji_graph *to, uint64_t features) {

@@ -25,6 +25,7 @@ extern ji_decomposer *const ji_view_decomposers[JI_OP_COUNT];
 extern ji_decomposer *const ji_reduce_decomposers[JI_OP_COUNT];
 extern ji_decomposer *const ji_network_decomposers[JI_OP_COUNT];
 extern ji_decomposer *const ji_window_decomposers[JI_OP_COUNT];
+extern ji_decomposer *const ji_sample_decomposers[JI_OP_COUNT];
 
 /* ---- decompose.c. Here and below, a step that would change nothing adds no node. */
 

@@ -86,6 +86,21 @@ enum {
     JI_WINDOW_ATTRS = 20,
 };
 
+/* The attributes of a RESIZE and of a GRID_SAMPLE. */
+enum {
+    JI_RESIZE_AXIS,
+    JI_RESIZE_SIZE,
+    JI_RESIZE_SCALE,
+    JI_RESIZE_FILTER,
+    JI_RESIZE_ALIGNMENT
+};
+
+enum {
+    JI_GRID_FILTER,
+    JI_GRID_PADDING,
+    JI_GRID_ALIGN_CORNERS
+};
+
 /* The attributes of an INPUT. */
 enum {
     JI_INPUT_DTYPE,

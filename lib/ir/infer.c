@@ -6,7 +6,8 @@
 
 static const ji_rule *rule_of(ji_op op) {
     static const ji_rule *const tables[] = {ji_element_rules, ji_view_rules,   ji_boundary_rules,
-                                            ji_index_rules,   ji_reduce_rules, ji_network_rules};
+                                            ji_index_rules,   ji_reduce_rules, ji_network_rules,
+                                            ji_sample_rules};
     for (int32_t i = 0; i < JI_COUNT(tables); i++)
         if (tables[i][op].infer)
             return &tables[i][op];
@@ -39,6 +40,8 @@ static const struct enumeration {
     {'p', "padding mode", {"constant", "reflect", "replicate", "circular"}},
     {'c', "way to combine", {"replace", "add", "mul", "max", "min"}},
     {'u', "kind of causal mask", {"none", "start", "end"}},
+    {'f', "filter", {"nearest", "linear", "cubic", "smooth_linear", "smooth_cubic"}},
+    {'a', "way to align", {"edges", "corners", "start"}},
     {'w', "part of a pool", {"values", "indices"}},
     {'m', "part of a norm", {"values", "mean", "rstd"}},
 };

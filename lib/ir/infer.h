@@ -34,6 +34,7 @@ extern const ji_rule ji_view_rules[JI_OP_COUNT];
 extern const ji_rule ji_index_rules[JI_OP_COUNT];
 extern const ji_rule ji_reduce_rules[JI_OP_COUNT];
 extern const ji_rule ji_network_rules[JI_OP_COUNT];
+extern const ji_rule ji_sample_rules[JI_OP_COUNT];
 extern const ji_rule ji_window_rules[JI_OP_COUNT];
 
 /* ---- infer.c */
@@ -42,8 +43,8 @@ extern const ji_rule ji_window_rules[JI_OP_COUNT];
 char ji_attr_letter(ji_op op, int32_t index);
 
 /* The word for a value of an enumerated attribute, or NULL. The letters are d for a dtype, D for a
- * dtype or JI_ANY_DTYPE, b for a flag, p, c and u for ji_pad_mode, ji_combine and ji_causal, and w
- * and m for the parts of a pool and of a norm. */
+ * dtype or JI_ANY_DTYPE, b for a flag, p, c, u, f and a for ji_pad_mode, ji_combine, ji_causal,
+ * ji_filter and ji_alignment, and w and m for the parts of a pool and of a norm. */
 const char *ji_attr_word(char letter, int64_t value);
 
 bool ji_op_has_tensor(ji_op op); /* whether its value can be an operand */

@@ -4,7 +4,7 @@ import importlib
 from typing import Any
 
 from jitind import _native
-from jitind._enums import Causal, Combine, DType, PadMode
+from jitind._enums import Alignment, Causal, Combine, DType, Filter, PadMode
 from jitind._native import Tensor
 from jitind.dtypes import as_dtype
 from jitind.errors import (
@@ -31,6 +31,7 @@ from jitind.values import Size, Value
 
 __all__ = [
     "END",
+    "Alignment",
     "ArgumentError",
     "CallbackError",
     "Causal",
@@ -41,6 +42,7 @@ __all__ = [
     "DivisionError",
     "Error",
     "FileError",
+    "Filter",
     "FormatError",
     "Graph",
     "InternalError",

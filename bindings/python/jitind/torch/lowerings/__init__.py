@@ -1,6 +1,6 @@
 """Lowerings of ATen ops to graph builders. Importing a family registers its ops."""
 
-from . import (
+from . import (  # noqa: F401
     attention,
     creation,
     indexing,
@@ -8,24 +8,11 @@ from . import (
     pointwise,
     products,
     reductions,
+    sampling,
     scalars,
     views,
     windows,
 )
 from .registry import LOWERINGS, Call, find
 
-__all__ = [
-    "LOWERINGS",
-    "Call",
-    "attention",
-    "creation",
-    "find",
-    "indexing",
-    "norms",
-    "pointwise",
-    "products",
-    "reductions",
-    "scalars",
-    "views",
-    "windows",
-]
+__all__ = ["LOWERINGS", "Call", "find", "scalars"]
