@@ -539,9 +539,9 @@ typedef enum ji_filter {
 
 /* What the two grids of a resize have in common, taking each element as a square. */
 typedef enum ji_alignment {
-    JI_ALIGN_EDGES = 0,   /* the outer edges: PyTorch's default, and its "nearest-exact" */
-    JI_ALIGN_CORNERS = 1, /* the centres of the first and of the last: align_corners */
-    JI_ALIGN_START = 2,   /* the first centres, with the nearest rounded down: "nearest" */
+    JI_ALIGNMENT_EDGES = 0,   /* the outer edges: PyTorch's default, and its "nearest-exact" */
+    JI_ALIGNMENT_CORNERS = 1, /* the centres of the first and of the last: align_corners */
+    JI_ALIGNMENT_START = 2,   /* the first centres, with the nearest rounded down: "nearest" */
 } ji_alignment;
 
 /* Interpolates one axis to `size` elements, so an image takes two calls. `scale`, which may be

@@ -3,24 +3,24 @@
 
 ROW(resize_nearest, EACH_WIDTH, EXACT) {
     ji_value x = IN("2, m + 1, n + 1", PLAIN);
-    for (ji_alignment alignment = JI_ALIGN_EDGES; alignment <= JI_ALIGN_START; alignment++)
+    for (ji_alignment alignment = JI_ALIGNMENT_EDGES; alignment <= JI_ALIGNMENT_START; alignment++)
         OUT(ji_resize(g, x, -1 - alignment % 2, SIZE("3 * k"), 0, JI_FILTER_NEAREST, alignment));
 }
 
 ROW(resize_by_real_scale, ONLY(F32), NEAR(16, 4)) {
     ji_value x = IN("m, n + 1", PLAIN);
     ji_size size = SIZE("floor((n + 1) * 1.7)");
-    OUT(ji_resize(g, x, 1, size, ji_size_real(g, 1.7), JI_FILTER_NEAREST, JI_ALIGN_START));
-    OUT(ji_resize(g, x, 1, size, ji_size_real(g, 1.7), JI_FILTER_LINEAR, JI_ALIGN_EDGES));
-    OUT(ji_resize(g, x, 1, 5, SIZE("k / 4"), JI_FILTER_LINEAR, JI_ALIGN_START));
+    OUT(ji_resize(g, x, 1, size, ji_size_real(g, 1.7), JI_FILTER_NEAREST, JI_ALIGNMENT_START));
+    OUT(ji_resize(g, x, 1, size, ji_size_real(g, 1.7), JI_FILTER_LINEAR, JI_ALIGNMENT_EDGES));
+    OUT(ji_resize(g, x, 1, 5, SIZE("k / 4"), JI_FILTER_LINEAR, JI_ALIGNMENT_START));
 }
 
 ROW(resize_image, FLOATS, NEAR(64, 4)) {
     ji_value x = IN("2, m + 1, n + 1", PLAIN);
     for (ji_filter filter = JI_FILTER_LINEAR; filter <= JI_FILTER_SMOOTH_CUBIC; filter++) {
-        OUT(ji_resize(g, x, 2, SIZE("k + 2"), 0, filter, JI_ALIGN_CORNERS));
-        ji_value rows = ji_resize(g, x, 2, 7, 0, filter, JI_ALIGN_EDGES);
-        OUT(ji_resize(g, rows, 1, SIZE("k"), 0, filter, JI_ALIGN_EDGES));
+        OUT(ji_resize(g, x, 2, SIZE("k + 2"), 0, filter, JI_ALIGNMENT_CORNERS));
+        ji_value rows = ji_resize(g, x, 2, 7, 0, filter, JI_ALIGNMENT_EDGES);
+        OUT(ji_resize(g, rows, 1, SIZE("k"), 0, filter, JI_ALIGNMENT_EDGES));
     }
 }
 

@@ -61,7 +61,7 @@ static double smoothed(const line *l, ji_filter filter, double position, double 
 static double resize_step(const ji_array *y, int64_t length) {
     int64_t size = y->node.attrs[JI_RESIZE_SIZE];
     double scale = ji_array_real_attr(y, JI_RESIZE_SCALE);
-    if (y->node.attrs[JI_RESIZE_ALIGNMENT] == JI_ALIGN_CORNERS)
+    if (y->node.attrs[JI_RESIZE_ALIGNMENT] == JI_ALIGNMENT_CORNERS)
         return size > 1 ? (double)(length - 1) / (double)(size - 1) : 0;
     return scale > 0 ? 1 / scale : (double)length / (double)size;
 }
@@ -73,7 +73,7 @@ static void resize(ji_array *y) {
     ji_alignment alignment = (ji_alignment)y->node.attrs[JI_RESIZE_ALIGNMENT];
     line l = {.stride = ji_array_span(x, axis + 1, x->node.rank), .length = x->node.shape[axis]};
     double step = as_position(y, resize_step(y, l.length));
-    double half = alignment == JI_ALIGN_EDGES || filter > JI_FILTER_CUBIC ? 0.5 : 0;
+    double half = alignment == JI_ALIGNMENT_EDGES || filter > JI_FILTER_CUBIC ? 0.5 : 0;
     JI_EACH_PLACE(place, y) {
         ji_place start = place;
         start.at[axis] = 0;
@@ -82,8 +82,8 @@ static void resize(ji_array *y) {
         double position = as_position(y, scaled - half);
         ji_element *result = &y->data[place.flat];
         if (filter == JI_FILTER_NEAREST)
-            *result =
-                element_near(&l, as_position(y, scaled + (alignment == JI_ALIGN_CORNERS) / 2.0));
+            *result = element_near(
+                &l, as_position(y, scaled + (alignment == JI_ALIGNMENT_CORNERS) / 2.0));
         else if (filter == JI_FILTER_LINEAR)
             result->real = interpolated(&l, filter, fmax(position, 0));
         else if (filter == JI_FILTER_CUBIC)

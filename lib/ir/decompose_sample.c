@@ -84,7 +84,7 @@ static ji_expr step_between_results(const ji_decomposition *d, ji_expr length) {
     ji_graph *g = d->g;
     ji_expr size = d->attrs[JI_RESIZE_SIZE];
     ji_expr scale = d->attrs[JI_RESIZE_SCALE];
-    if (d->attrs[JI_RESIZE_ALIGNMENT] == JI_ALIGN_CORNERS) {
+    if (d->attrs[JI_RESIZE_ALIGNMENT] == JI_ALIGNMENT_CORNERS) {
         ji_expr span = ji_size_select(g, ji_size_lt(g, 1, size), ji_size_sub(g, length, 1), 0);
         return ji_size_div(g, span, ji_size_max(g, ji_size_sub(g, size, 1), 1));
     }
@@ -151,12 +151,12 @@ static ji_value decompose_resize(const ji_decomposition *d) {
     r.length = r.v->shape[r.axis];
     r.step = step_between_results(d, r.length);
     bool smooths = r.filter > JI_FILTER_CUBIC;
-    double half = smooths || r.alignment == JI_ALIGN_EDGES ? 0.5 : 0;
+    double half = smooths || r.alignment == JI_ALIGNMENT_EDGES ? 0.5 : 0;
     ji_value counter = ji_count_up(g, d->attrs[JI_RESIZE_SIZE]);
     counter = ji_cast(g, counter, r.v->dtype == JI_F64 ? JI_F64 : JI_F32);
     ji_value scaled = ji_mul(g, plus(g, counter, half), ji_number(g, r.step));
     if (r.filter == JI_FILTER_NEAREST)
-        return read_resized(&r, plus(g, scaled, r.alignment == JI_ALIGN_CORNERS ? 0.5 : 0));
+        return read_resized(&r, plus(g, scaled, r.alignment == JI_ALIGNMENT_CORNERS ? 0.5 : 0));
     return (smooths ? smooth : interpolate)(&r, plus(g, scaled, -half));
 }
 

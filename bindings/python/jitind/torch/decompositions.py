@@ -17,8 +17,8 @@ from .lowerings import find
 
 _POINTWISE = """
     addcdiv addcmul celu deg2rad frac glu hardshrink hardsigmoid hardswish heaviside isin isneginf
-    isposinf lcm lerp log_sigmoid_forward logaddexp logaddexp2 logit mish mvlgamma nan_to_num
-    _prelu_kernel rad2deg rrelu_with_noise_functional sinc softshrink special_entr special_xlog1py
+    isposinf lerp log_sigmoid_forward logaddexp logaddexp2 logit mish mvlgamma nan_to_num
+    _prelu_kernel rad2deg sinc softshrink special_entr special_xlog1py
     xlogy
 """
 _REARRANGING = """
@@ -41,7 +41,7 @@ _GRADIENTS = """
     hardtanh_backward huber_loss_backward leaky_relu_backward log_sigmoid_backward logit_backward
     mish_backward mse_loss_backward native_batch_norm_backward native_dropout_backward
     native_group_norm_backward native_layer_norm_backward nll_loss_backward nll_loss2d_backward
-    _prelu_kernel_backward rrelu_with_noise_backward select_backward silu_backward slice_backward
+    _prelu_kernel_backward select_backward silu_backward slice_backward
     smooth_l1_loss_backward soft_margin_loss_backward softplus_backward unfold_backward
 """
 

@@ -21,7 +21,7 @@ from .registry import (
     with_axis,
     zeros,
 )
-from .sizes import Extent
+from .sizes import LARGEST_SIZE, Extent
 
 Indices = Sequence[Value | None]
 
@@ -108,12 +108,30 @@ def masked_scatter(c: Call, x: Value, mask: Value, source: Value) -> Value:
     return g.where(mask, g.reshape(g.index_select(spared, 0, g.cumsum(chosen, 0)), x.shape), x)
 
 
+@lowers("masked_scatter_backward")
+def masked_scatter_backward(c: Call, gradient: Value, mask: Value, shape: Sequence[Extent]) -> Value:
+    g, count = c.g, math.prod(shape)
+    chosen = g.reshape(g.expand(mask, gradient.shape), [-1])
+    places = g.where(chosen, g.cumsum(chosen, 0) - 1, count)  # the last place is a spare
+    empty = zeros(g, [count + 1], gradient.dtype)
+    filled = g.scatter(empty, 0, places, g.reshape(gradient, [-1]), Combine.REPLACE)
+    return g.reshape(g.narrow(filled, 0, 0, count), shape)
+
+
+@lowers("bincount")
+def bincount(c: Call, x: Value, weights: Value | None, least: Extent) -> Value:
+    g = c.g
+    ends = g.pad(cast(g, x, jitind.i64) + 1, [0, 1], jitind.PadMode.CONSTANT, least)
+    empty = zeros(g, [g.item(g.amax(ends, [], False), 0, LARGEST_SIZE)], c.dtype)
+    return scatter(c, empty, 0, x, 1 if weights is None else weights, "add")
+
+
 @lowers("repeat_interleave.Tensor")
 def repeat_positions(c: Call, counts: Value, output_size: Extent | None) -> Value:
     """Each position, as many times as its count says."""
     g = c.g
     g.check(g.item(g.all(g.ge(counts, 0), [], False), 0, 1), "a repeat count is negative")
-    total = g.item(g.sum(counts, [], False), 0, 2**60 - 1)
+    total = g.item(g.sum(counts, [], False), 0, LARGEST_SIZE)
     if output_size is not None:
         g.check(g.size_eq(total, output_size), "the repeat counts do not add up to output_size")
         total = output_size

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+import jitind
 from jitind import Value
 
 from .registry import Call, lowers, widen, zeros
@@ -87,3 +88,10 @@ def batch_norm_with_update(
         batch_mean * momentum + mean * (1 - momentum),
         unbiased * momentum + variance * (1 - momentum),
     ]
+
+
+@lowers("_batch_norm_with_update_functional")
+def batch_norm_with_reserve(c: Call, *arguments: Any) -> list[Value]:
+    """The fourth result is a workspace of cuDNN's."""
+    results = batch_norm_with_update(c, *arguments[:5], True, *arguments[5:])
+    return [*results[:3], zeros(c.g, [0], jitind.u8), *results[3:]]

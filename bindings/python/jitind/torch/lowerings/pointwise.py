@@ -101,6 +101,18 @@ def gcd(c: Call, a: Value, b: Value) -> Value:
     return a
 
 
+@lowers("lcm")
+def lcm(c: Call, a: Value, b: Value) -> Value:
+    divisor = gcd(c, a, b)
+    return c.g.abs(c.g.trunc_div(a, c.g.where(c.g.eq(divisor, 0), 1, divisor)) * b)
+
+
+@lowers("angle")
+def angle(c: Call, x: Value) -> Value:
+    x = cast(c.g, x, c.dtype)
+    return c.g.where(c.g.isnan(x), x, cast(c.g, c.g.lt(x, 0), c.dtype) * math.pi)
+
+
 # ---- Activations
 
 

@@ -16,9 +16,8 @@ import jitind
 from jitind import Size, Value
 
 from .registry import Call, Operand, cast, lowers
-from .sizes import Extent
+from .sizes import LARGEST_SIZE, Extent
 
-LARGEST_SIZE = 2**60 - 1
 
 # For each function, the builder that takes sizes and the one that takes values.
 _BUILDERS: dict[Any, tuple[str | None, str]] = {

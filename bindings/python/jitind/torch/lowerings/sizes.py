@@ -14,6 +14,7 @@ from jitind import Graph, Size
 
 Extent = int | Size
 Symbols = MutableMapping[Any, Any]  # from SymPy symbols to sizes
+LARGEST_SIZE = 2**60 - 1
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 

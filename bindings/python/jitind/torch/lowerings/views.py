@@ -12,7 +12,7 @@ import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 import jitind
-from jitind import Graph, Value
+from jitind import END, Graph, Value
 
 from .registry import (
     DTYPES,
@@ -28,10 +28,9 @@ from .registry import (
     with_axis,
     zeros,
 )
-from .sizes import Extent
+from .sizes import LARGEST_SIZE, Extent
 
 Shape = Sequence[Extent]
-END = 2**63 - 1
 
 lower_directly("reshape", "view", "view_copy", "_unsafe_view", "reshape", "_reshape_copy")
 lower_directly("permute", "permute", "permute_copy")
@@ -111,7 +110,7 @@ def _static_step(c: Call, step: Extent) -> int:
 def slice_axis(c: Call, x: Value, axis: int, start: Any, end: Any, step: Extent) -> Value:
     start, end = 0 if start is None else start, END if end is None else end
     # Plain integers below -2^60 would be taken for handles.
-    start, end = (max(at, 1 - 2**60) if isinstance(at, int) else at for at in (start, end))
+    start, end = (max(at, -LARGEST_SIZE) if isinstance(at, int) else at for at in (start, end))
     if isinstance(step, int):
         return c.g.slice(x, axis, start, end, step)
     x = c.g.slice(x, axis, start, end, 1)
@@ -310,3 +309,8 @@ def resize(c: Call, x: Value, shape: Shape) -> Value:
     if not equals(spare, 0):
         memory = g.pad(memory, [0, spare], jitind.PadMode.CONSTANT, None)
     return g.as_strided(memory, shape, [c.size(s) for s in c.result.stride()], offset)
+
+
+@lowers("resize_as")
+def resize_as(c: Call, x: Value, other: Value) -> Value:
+    return resize(c, x, other.shape)
