@@ -3,8 +3,8 @@
 from jitind._enums import Status
 
 
-class Error(Exception):
-    """The base of everything that jitind raises."""
+class Error(RuntimeError):
+    """The base of everything that jitind raises. PyTorch's ops raise RuntimeError too."""
 
 
 class ArgumentError(Error, ValueError):
@@ -31,7 +31,7 @@ class OutOfMemoryError(Error, MemoryError):
     """An allocation failed."""
 
 
-class CompileError(Error, RuntimeError):
+class CompileError(Error):
     """Generated code could not be compiled or loaded."""
 
 
@@ -47,11 +47,11 @@ class FormatError(Error, ValueError):
     """A file or text is malformed."""
 
 
-class CallbackError(Error, RuntimeError):
+class CallbackError(Error):
     """An extern function did not return what was declared."""
 
 
-class InternalError(Error, RuntimeError):
+class InternalError(Error):
     """A fault in jitind: please report it."""
 
 
