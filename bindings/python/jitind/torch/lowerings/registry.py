@@ -93,6 +93,8 @@ def lower_directly(builder: str, *names: str) -> None:
 
 def find(op: Any) -> Lowering | None:
     """The lowering of a functional ATen overload."""
+    if op is torch.ops.prims.convert_element_type.default:  # how AOTAutograd casts float inputs
+        return LOWERINGS["_to_copy"]
     if not isinstance(op, torch._ops.OpOverload) or op.namespace != "aten" or op._schema.is_mutable:
         return None
     return LOWERINGS.get(op.__name__) or LOWERINGS.get(op.overloadpacket.__name__)
