@@ -83,6 +83,9 @@ const char *ji_text_string(const ji_text *text); /* never NULL */
  * trigraph, are written as \xNN. */
 void ji_print_quoted(ji_text *text, const char *string);
 
+/* Prints a string inside a C comment, with '_' for any byte that could end or continue it. */
+void ji_print_comment(ji_text *text, const char *string);
+
 /* Prints a double so that ji_parse_real reads the same one back, whatever the locale. The text
  * never looks like an integer. */
 void ji_print_real(ji_text *text, double value);

@@ -72,6 +72,14 @@ void ji_print_quoted(ji_text *text, const char *string) {
     ji_text_add(text, "\"", 1);
 }
 
+void ji_print_comment(ji_text *text, const char *string) {
+    for (const char *c = string; *c; c++) {
+        bool pairs = (c[0] == '*' && c[1] == '/') || (c[0] == '/' && c[1] == '*');
+        bool is_safe = (unsigned char)*c >= ' ' && *c != '\\' && *c != '?' && !pairs;
+        ji_text_add(text, is_safe ? c : "_", 1);
+    }
+}
+
 static locale_t enter_c_locale(ji_arena *arena) {
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     if (!plain)

@@ -226,6 +226,7 @@ ji_expr ji_expr_intern(ji_exprs *x, ji_expr_kind kind, int32_t count, const ji_e
         const ji_expr_node *operand = ji_expr_node_of(x, operands[i]);
         if (operand) {
             node.has_index |= operand->has_index;
+            node.has_indirect |= operand->has_indirect;
             node.symbol_filter |= operand->symbol_filter;
             node.depth = JI_MAX(node.depth, operand->depth + 1);
         }
@@ -247,6 +248,7 @@ ji_expr ji_expr_symbol(ji_exprs *x, ji_symbol symbol, int64_t low, int64_t high)
     ji_expr_node node = {
         .kind = JI_EXPR_SYMBOL,
         .has_index = symbol.kind == JI_SYMBOL_LOOP || symbol.kind == JI_SYMBOL_INDIRECT,
+        .has_indirect = symbol.kind == JI_SYMBOL_INDIRECT,
         .low = low,
         .high = high,
         .estimate = JI_MIN(JI_MAX(typical, low), high),

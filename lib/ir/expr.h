@@ -53,7 +53,7 @@ typedef enum ji_symbol_kind {
     JI_SYMBOL_SIZE,     /* what the DIM or ITEM node `owner` defines */
     JI_SYMBOL_AXIS,     /* the size of `axis` of the node `owner` */
     JI_SYMBOL_STRIDE,   /* the stride of `axis` of the node `owner` */
-    JI_SYMBOL_NUMBER, /* the bits of the scalar input `owner`, or an ITEM's before its check */
+    JI_SYMBOL_NUMBER,   /* the bits of the scalar input `owner`, or an ITEM's before its check */
     JI_SYMBOL_LOOP,     /* a loop variable below `extent` */
     JI_SYMBOL_INDIRECT, /* the scalar `owner`: a checked index below `extent` */
 } ji_symbol_kind;
@@ -171,6 +171,20 @@ bool ji_expr_mentions(const ji_exprs *x, ji_expr e, ji_expr symbol);
  * What is not linear in the symbol stays in *rest. */
 ji_expr ji_expr_coefficient(ji_exprs *x, ji_expr e, ji_expr symbol, ji_expr *rest);
 
+/* e = base + row * row_step + col * col_step + rest, for two variables, either of which may be 0
+ * for none. Only `rest` mentions them, or holds an indirect index. */
+typedef struct ji_linear_form {
+    ji_expr base;
+    ji_expr row_step;
+    ji_expr col_step;
+    ji_expr rest;
+} ji_linear_form;
+
+ji_linear_form ji_expr_linear(ji_exprs *x, ji_expr e, ji_expr row, ji_expr col);
+
+/* Writes e as *scale * result, with as much as can be in the scale, which holds no index. */
+ji_expr ji_expr_unscale(ji_exprs *x, ji_expr e, ji_expr *scale);
+
 /* ---- Arithmetic on values (expr_apply.c), for folding and for plans alike */
 
 /* Applies a kind to operands, with reals as their bits, and SUM and PRODUCT as a + b and a * b.
@@ -195,6 +209,7 @@ static inline double ji_real_of_bits(int64_t bits) {
 
 /* ---- Text (expr_print.c), for people: in ji_size_parse's syntax, and cut short if long */
 
+const char *ji_expr_kind_name(ji_expr_kind kind);
 void ji_print_expr(ji_text *text, const ji_exprs *x, ji_expr e);
 const char *ji_expr_text(const ji_exprs *x, ji_expr e);
 const char *ji_shape_text(const ji_exprs *x, int32_t rank, const ji_expr *shape); /* "[n, 3]" */

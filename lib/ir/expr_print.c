@@ -17,40 +17,45 @@ typedef enum precedence {
 
 /* A kind is written as: before, the operands with `between`, after. */
 static const struct {
+    const char *name;
     const char *before;
     const char *between;
     const char *after;
     precedence own;
     precedence operands;
 } syntax[] = {
-    [JI_EXPR_SYMBOL] = {"", "", "", ATOM, ANY},
-    [JI_EXPR_SUM] = {"", "", "", SUM, PRODUCT},
-    [JI_EXPR_PRODUCT] = {"", " * ", "", PRODUCT, ATOM},
-    [JI_EXPR_FLOOR_DIV] = {"", " // ", "", PRODUCT, ATOM},
-    [JI_EXPR_MOD] = {"", " % ", "", PRODUCT, ATOM},
-    [JI_EXPR_MIN] = {"min(", ", ", ")", ATOM, ANY},
-    [JI_EXPR_MAX] = {"max(", ", ", ")", ATOM, ANY},
-    [JI_EXPR_NONNEGATIVE] = {"", "", " >= 0", COMPARISON, SUM},
-    [JI_EXPR_ZERO] = {"", "", " == 0", COMPARISON, SUM},
-    [JI_EXPR_NONZERO] = {"", "", " != 0", COMPARISON, SUM},
-    [JI_EXPR_SELECT] = {"select(", ", ", ")", ATOM, ANY},
-    [JI_EXPR_REAL] = {"", "", "", ATOM, ANY},
-    [JI_EXPR_TO_REAL] = {"real(", "", ")", ATOM, ANY},
-    [JI_EXPR_REAL_ADD] = {"", " + ", "", SUM, PRODUCT},
-    [JI_EXPR_REAL_SUB] = {"", " - ", "", SUM, PRODUCT},
-    [JI_EXPR_REAL_MUL] = {"", " * ", "", PRODUCT, ATOM},
-    [JI_EXPR_REAL_DIV] = {"", " / ", "", PRODUCT, ATOM},
-    [JI_EXPR_REAL_POW] = {"pow(", ", ", ")", ATOM, ANY},
-    [JI_EXPR_REAL_MIN] = {"min(", ", ", ")", ATOM, ANY},
-    [JI_EXPR_REAL_MAX] = {"max(", ", ", ")", ATOM, ANY},
-    [JI_EXPR_REAL_SQRT] = {"sqrt(", "", ")", ATOM, ANY},
-    [JI_EXPR_REAL_LT] = {"", " < ", "", COMPARISON, SUM},
-    [JI_EXPR_REAL_LE] = {"", " <= ", "", COMPARISON, SUM},
-    [JI_EXPR_FLOOR] = {"floor(", "", ")", ATOM, ANY},
-    [JI_EXPR_CEIL] = {"ceil(", "", ")", ATOM, ANY},
-    [JI_EXPR_TRUNC] = {"trunc(", "", ")", ATOM, ANY},
-    [JI_EXPR_ROUND] = {"round(", "", ")", ATOM, ANY},
+    [JI_EXPR_SYMBOL] = {"symbol", "", "", "", ATOM, ANY},
+    [JI_EXPR_SUM] = {"sum", "", "", "", SUM, PRODUCT},
+    [JI_EXPR_PRODUCT] = {"product", "", " * ", "", PRODUCT, ATOM},
+    [JI_EXPR_FLOOR_DIV] = {"floor_div", "", " // ", "", PRODUCT, ATOM},
+    [JI_EXPR_MOD] = {"mod", "", " % ", "", PRODUCT, ATOM},
+    [JI_EXPR_MIN] = {"min", "min(", ", ", ")", ATOM, ANY},
+    [JI_EXPR_MAX] = {"max", "max(", ", ", ")", ATOM, ANY},
+    [JI_EXPR_NONNEGATIVE] = {"nonnegative", "", "", " >= 0", COMPARISON, SUM},
+    [JI_EXPR_ZERO] = {"zero", "", "", " == 0", COMPARISON, SUM},
+    [JI_EXPR_NONZERO] = {"nonzero", "", "", " != 0", COMPARISON, SUM},
+    [JI_EXPR_SELECT] = {"select", "select(", ", ", ")", ATOM, ANY},
+    [JI_EXPR_REAL] = {"real", "", "", "", ATOM, ANY},
+    [JI_EXPR_TO_REAL] = {"to_real", "real(", "", ")", ATOM, ANY},
+    [JI_EXPR_REAL_ADD] = {"real_add", "", " + ", "", SUM, PRODUCT},
+    [JI_EXPR_REAL_SUB] = {"real_sub", "", " - ", "", SUM, PRODUCT},
+    [JI_EXPR_REAL_MUL] = {"real_mul", "", " * ", "", PRODUCT, ATOM},
+    [JI_EXPR_REAL_DIV] = {"real_div", "", " / ", "", PRODUCT, ATOM},
+    [JI_EXPR_REAL_POW] = {"real_pow", "pow(", ", ", ")", ATOM, ANY},
+    [JI_EXPR_REAL_MIN] = {"real_min", "min(", ", ", ")", ATOM, ANY},
+    [JI_EXPR_REAL_MAX] = {"real_max", "max(", ", ", ")", ATOM, ANY},
+    [JI_EXPR_REAL_SQRT] = {"real_sqrt", "sqrt(", "", ")", ATOM, ANY},
+    [JI_EXPR_REAL_LT] = {"real_lt", "", " < ", "", COMPARISON, SUM},
+    [JI_EXPR_REAL_LE] = {"real_le", "", " <= ", "", COMPARISON, SUM},
+    [JI_EXPR_FLOOR] = {"floor", "floor(", "", ")", ATOM, ANY},
+    [JI_EXPR_CEIL] = {"ceil", "ceil(", "", ")", ATOM, ANY},
+    [JI_EXPR_TRUNC] = {"trunc", "trunc(", "", ")", ATOM, ANY},
+    [JI_EXPR_ROUND] = {"round", "round(", "", ")", ATOM, ANY},
 };
+
+const char *ji_expr_kind_name(ji_expr_kind kind) {
+    return syntax[kind].name;
+}
 
 typedef struct printer {
     ji_text *text;

@@ -57,3 +57,29 @@ ji_expr ji_expr_coefficient(ji_exprs *x, ji_expr e, ji_expr symbol, ji_expr *res
     }
     return coefficient;
 }
+
+ji_linear_form ji_expr_linear(ji_exprs *x, ji_expr e, ji_expr row, ji_expr col) {
+    ji_terms terms = ji_terms_of(x, e);
+    ji_linear_form form = {.base = terms.constant};
+    for (int32_t i = 0; i < terms.count; i++) {
+        ji_term term = terms.items[i];
+        ji_expr step = 0;
+        ji_expr index = ji_term_index(x, term, &step);
+        bool varies = ji_expr_node_of(x, term.body)->has_indirect ||
+                      ji_expr_mentions(x, index, row) || ji_expr_mentions(x, index, col);
+        if (index == row || index == col) {
+            ji_expr *total = index == row ? &form.row_step : &form.col_step;
+            *total = ji_expr_add(x, *total, step);
+        } else {
+            ji_expr *total = varies ? &form.rest : &form.base;
+            *total = ji_expr_add(x, *total, ji_term_value(x, term));
+        }
+    }
+    return form;
+}
+
+ji_expr ji_expr_unscale(ji_exprs *x, ji_expr e, ji_expr *scale) {
+    ji_terms terms = ji_terms_of(x, e);
+    *scale = 1;
+    return terms.count == 1 && terms.constant == 0 ? ji_term_index(x, terms.items[0], scale) : e;
+}

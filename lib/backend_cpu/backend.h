@@ -1,0 +1,28 @@
+/* The CPU backend's table. */
+#ifndef JI_BACKEND_CPU_H
+#define JI_BACKEND_CPU_H
+
+#include <jitind_backend.h>
+
+#include "backend_cpu/tile/abi.h"
+
+extern const ji_backend ji_backend_cpu;
+
+/* What `load` gives, and `launch` takes. */
+typedef struct ji_cpu_code {
+    const struct ji_toolchain *toolchain;
+    void *image;
+    ji_routine *routines[]; /* those that the source imports */
+} ji_cpu_code;
+
+/* ---- generate.c */
+
+ji_status ji_cpu_generate(const ji_settings *settings, ji_module *module);
+
+/* ---- launch.c */
+
+ji_status ji_cpu_open_queue(const ji_settings *settings, void **queue);
+ji_status ji_cpu_launch(void *queue, const ji_launch *launch);
+void ji_cpu_close_queue(void *queue);
+
+#endif

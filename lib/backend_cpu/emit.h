@@ -1,0 +1,206 @@
+/* Writing a kernel as C that drives the tile routines.
+ *
+ * Every loop nest has two loops. Each runs over the flattened points of a list of axes, and steps
+ * along the last of them by a tile's length: one loop gives a tile its rows, and the other its
+ * columns. A value is computed at the outermost of three stages that it can be, since libtcc hoists
+ * nothing: before the loops, once for each step of the outer loop, or for each tile. */
+#ifndef JI_EMIT_H
+#define JI_EMIT_H
+
+#include "backend_cpu/tile/abi.h"
+#include "sched/sched.h"
+
+typedef struct ji_generator {
+    ji_module *module;
+    ji_loops *l;
+    ji_map routines; /* by name: its number, counted from 1 */
+    ji_text macros;
+    ji_text imports;
+    ji_text kernels;
+    ji_map entries; /* by text, so that equal kernels share their code */
+} ji_generator;
+
+/* One entry point, with the functions that it needs. In its text '$' stands for its name. */
+typedef struct ji_unit {
+    ji_generator *g;
+    ji_loops *l;
+    const ji_kernel *kernel;
+    ji_task task;
+    ji_text text;
+    int32_t first_slot;       /* where its tiles start in the scratch */
+    JI_ARRAY(bool) mentioned; /* by buffer argument: whether the current function uses it */
+} ji_unit;
+
+typedef struct ji_nest {
+    ji_axis_list outer;
+    ji_axis_list inner;
+    bool outer_gives_columns;
+    bool single_row; /* some index is easy to compute only a row at a time */
+    bool transposed; /* some access runs down the columns, so tiles are about square */
+    bool partial;    /* a tile of several rows may lack some of their columns */
+} ji_nest;
+
+typedef enum ji_stage {
+    JI_STAGE_UNIFORM, /* computed for the largest tile, so that it serves any */
+    JI_STAGE_LINE,    /* one element for each point of the outer loop's step */
+    JI_STAGE_TILE,
+    JI_STAGES
+} ji_stage;
+
+/* A variable of the generated code that points to a tile. */
+typedef struct ji_tile_value {
+    const char *name;
+    ji_dtype dtype; /* JI_ANY_DTYPE for a reduction's state */
+    ji_stage stage;
+    int32_t last_use; /* a statement's place; INT32_MAX if a later stage uses it */
+    int32_t slot;     /* its offset in the scratch; -1 if it has none */
+} ji_tile_value;
+
+/* In `text`, '@' stands for the result's slot. Arithmetic is just its routine's name. */
+typedef struct ji_statement {
+    const char *text;
+    ji_tile_value *result;
+    ji_tile_value *operands[3];
+    bool is_arithmetic;
+    bool has_target; /* arithmetic whose result was declared earlier */
+} ji_statement;
+
+typedef JI_ARRAY(ji_statement) ji_statements;
+
+/* One C function with a loop nest in it. */
+typedef struct ji_function {
+    ji_unit *unit;
+    ji_loops *l;
+    ji_nest nest;
+    ji_expr row; /* the variables that a tile spans, or 0 */
+    ji_expr col;
+    const ji_scalar *product; /* in an epilogue: the scalar that the block holds */
+    ji_map natural_stages;
+    ji_map values[JI_STAGES];
+    ji_map reloads; /* scalars that an earlier pass left in memory, to the loads that fetch them */
+    ji_statements stages[JI_STAGES];
+    ji_statements head;             /* loads and targets, which open a tile's code */
+    JI_ARRAY(const char *) streams; /* where the next tile's data lies */
+    int32_t names;
+} ji_function;
+
+/* ---- generate.c */
+
+ji_unit ji_start_unit(ji_generator *g, const ji_kernel *k);
+void ji_finish_unit(ji_unit *unit);
+
+/* Imports a routine, whose type is one of abi.h's, and returns its name. */
+const char *ji_import(ji_unit *unit, const char *type, const char *name);
+const char *ji_buffer_name(ji_unit *unit, const ji_buffer *buffer);
+
+/* Adds a function to the unit: its header, the declarations that `body` needs, then `body`. */
+void ji_add_function(ji_unit *unit, const char *header, const char *body);
+const char *ji_c_type(ji_dtype dtype);
+
+/* ---- emit_index.c */
+
+const char *ji_c_index(ji_unit *unit, ji_expr e);
+const char *ji_c_address(ji_unit *unit, const ji_buffer *buffer, ji_expr offset);
+
+/* Declares the axes' variables from their flat position, which the C expression gives. */
+const char *ji_c_unflatten(ji_unit *unit, ji_axis_list axes, const char *position);
+
+/* A mask as a rectangle of the tile whose first row and column the variables give. */
+typedef struct ji_bounds {
+    ji_expr begin[2];
+    ji_expr end[2];
+} ji_bounds;
+
+bool ji_mask_bounds(ji_exprs *x, ji_expr mask, ji_expr row, ji_expr col, ji_bounds *bounds);
+
+/* ---- nest.c */
+
+ji_nest ji_choose_nest(ji_loops *l, const ji_kernel *k);
+
+/* Settles the shape of the tiles for a nest whose lists are given. */
+void ji_shape_tiles(ji_loops *l, ji_nest *nest, const ji_kernel *k);
+
+static inline ji_axis ji_last_axis(ji_axis_list axes) {
+    return axes.count ? axes.items[axes.count - 1] : (ji_axis){.extent = 1};
+}
+
+static inline ji_axis ji_row_axis(const ji_nest *nest) {
+    return ji_last_axis(nest->outer_gives_columns ? nest->inner : nest->outer);
+}
+
+static inline ji_axis ji_col_axis(const ji_nest *nest) {
+    return ji_last_axis(nest->outer_gives_columns ? nest->outer : nest->inner);
+}
+
+/* ---- emit_value.c */
+
+/* Emits what it takes to have the scalar as a tile of that stage. */
+ji_tile_value *ji_tile_of(ji_function *f, const ji_scalar *s, ji_stage stage);
+ji_stage ji_natural_stage(ji_function *f, const ji_scalar *s);
+ji_map_value *ji_known_tile(ji_function *f, const ji_scalar *s, ji_stage stage);
+bool ji_is_arithmetic(const ji_scalar *s);
+void ji_compute_into(ji_function *f, const ji_scalar *s, ji_stage stage, ji_tile_value *target);
+
+/* A REDUCE scalar is folded into a state within a pass, and finished after it. */
+ji_tile_value *ji_emit_fold(ji_function *f, const ji_scalar *s);
+void ji_finish_fold(ji_function *f, const ji_scalar *s, const ji_tile_value *state);
+
+/* ---- emit_access.c */
+
+typedef struct ji_place { /* where a tile lies in memory, as C expressions */
+    const char *address;
+    const char *row_step;
+    const char *col_step;
+    bool is_dense;
+    const char *ahead; /* how far on the next tile lies, or NULL if that is not worth fetching */
+} ji_place;
+
+ji_linear_form ji_form_at(ji_function *f, ji_expr e, ji_stage stage);
+bool ji_bounds_at(ji_function *f, ji_expr mask, ji_stage stage, const char **clip);
+const char *ji_import_sized(ji_function *f, const char *type, const char *stem, ji_dtype dtype);
+ji_place ji_block_place(void);
+ji_tile_value *ji_emit_load(ji_function *f, const ji_scalar *load, ji_stage stage);
+ji_tile_value *ji_load_from(ji_function *f, ji_place place, ji_dtype dtype, ji_stage stage,
+                            bool must_copy);
+void ji_store_to(ji_function *f, ji_place place, const ji_scalar *value, ji_stage stage);
+void ji_emit_store(ji_function *f, const ji_store *store, ji_stage stage);
+
+/* ---- emit_loops.c */
+
+ji_function ji_start_function(ji_unit *unit, ji_nest nest);
+
+/* These give a function's body. A block's nest covers the block, and its one value goes there
+ * unless `f->product` says that the block holds the product. */
+const char *ji_emit_kernel_nest(ji_function *f);
+const char *ji_emit_block_nest(ji_function *f, const ji_scalar *value);
+
+/* ---- statements.c */
+
+extern const char *const ji_shape_names[JI_STAGES];
+
+ji_tile_value *ji_new_tile(ji_function *f, ji_dtype dtype, ji_stage stage);
+
+/* Keeps a tile's slot for the whole of the function. */
+static inline void ji_pin(ji_tile_value *value) {
+    value->last_use = INT32_MAX;
+}
+
+/* Where a statement goes that needs nothing else of its own stage. */
+static inline ji_statements *ji_early_code(ji_function *f, ji_stage stage) {
+    return stage == JI_STAGE_TILE ? &f->head : &f->stages[stage];
+}
+
+/* Appends a statement, which may have several lines, to a stage's code. */
+void ji_emit(ji_function *f, ji_statements *code, ji_tile_value *result, ji_tile_value *a,
+             ji_tile_value *b, const char *format, ...) JI_PRINTF(6);
+void ji_append_statements(ji_function *f, ji_statements *to, ji_statements *from);
+
+/* Gives the tiles their slots, and prints the statements. */
+const char *ji_print_statements(ji_function *f, ji_statements code);
+
+/* ---- emit_contract.c, emit_sort.c */
+
+void ji_emit_contraction(ji_generator *g, const ji_kernel *k);
+void ji_emit_sort(ji_unit *unit);
+
+#endif

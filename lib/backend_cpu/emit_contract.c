@@ -1,0 +1,222 @@
+/* Matrix products and attention. The library has their loops; the kernel describes each operand,
+ * computes those that are not plain loads, and has a function for its epilogue. */
+#include "backend_cpu/emit.h"
+
+enum {
+    SMALL_PACKING = 1 << 16, /* floats that may be spent on padding a narrow operand */
+    WIDE = JI_PANEL / 2,
+};
+
+/* One operand, as a matrix for each point of the batch. */
+typedef struct operand {
+    const char *name;
+    const ji_scalar *value;
+    ji_role rows;
+    ji_role cols;
+} operand;
+
+static ji_axis_list axes_of(const ji_unit *unit, ji_role role) {
+    return ji_axes_with_role(unit->l, unit->kernel, role);
+}
+
+static ji_expr extent_of(const ji_unit *unit, ji_role role) {
+    return ji_axes_extent(unit->l, axes_of(unit, role));
+}
+
+static const ji_scalar *product_of(const ji_kernel *k) {
+    const ji_scalar *const *s = k->scalars.items;
+    while ((*s)->kind != JI_SCALAR_REDUCE)
+        s++;
+    return *s;
+}
+
+/* ---- Callbacks */
+
+/* `part` has the scalars and stores that the function computes, to choose its tiles by. */
+static void add_block_function(ji_unit *unit, operand o, const ji_kernel *part, bool is_epilogue) {
+    ji_nest nest = {axes_of(unit, o.rows), axes_of(unit, o.cols), .partial = true};
+    ji_shape_tiles(unit->l, &nest, part);
+    ji_function f = ji_start_function(unit, nest);
+    f.product = is_epilogue ? o.value : NULL;
+    const char *batch = ji_c_unflatten(unit, axes_of(unit, JI_ROLE_OUTER), "block->batch");
+    const char *body = ji_format(unit->l->arena, "%s%s", batch, ji_emit_block_nest(&f, o.value));
+    ji_add_function(unit,
+                    ji_format(unit->l->arena,
+                              "static void $_%s(const ji_call *call, const ji_block *block)",
+                              o.name),
+                    body);
+}
+
+static void add_epilogue(ji_unit *unit, const ji_scalar *product) {
+    const ji_kernel *k = unit->kernel;
+    ji_axis_list inner = axes_of(unit, JI_ROLE_INNER);
+    ji_axis_list keys = axes_of(unit, JI_ROLE_KEY);
+    ji_kernel part = {.stores = k->stores};
+    for (int32_t i = 0; i < k->scalars.count; i++) {
+        const ji_scalar *s = k->scalars.items[i];
+        if (!ji_axes_appear_in(unit->l, inner, s->index) &&
+            !ji_axes_appear_in(unit->l, keys, s->index))
+            JI_PUSH(unit->l->arena, part.scalars, s);
+    }
+    add_block_function(unit, (operand){"finish", product, JI_ROLE_ROW, JI_ROLE_COLUMN}, &part,
+                       true);
+}
+
+/* Takes from an offset the axes' flat position times one step, or returns false. */
+static bool take_step(ji_loops *l, ji_axis_list axes, ji_expr *offset, ji_expr *step) {
+    *step = ji_expr_linear(l->x, *offset, ji_last_axis(axes).index, 0).row_step;
+    *offset = ji_expr_sub(l->x, *offset, ji_expr_mul(l->x, ji_axes_position(l, axes), *step));
+    return !ji_axes_appear_in(l, axes, *offset);
+}
+
+/* The operand's ji_matrix if it lies in memory as one, and otherwise NULL. */
+static const char *locate(ji_unit *unit, operand o) {
+    ji_loops *l = unit->l;
+    const ji_scalar *load = o.value;
+    ji_expr start = load->index;
+    ji_expr steps[2];
+    if (load->kind != JI_SCALAR_LOAD || load->mask != 1 ||
+        ji_expr_linear(l->x, start, 0, 0).rest != 0 ||
+        !take_step(l, axes_of(unit, o.rows), &start, &steps[0]) ||
+        !take_step(l, axes_of(unit, o.cols), &start, &steps[1]))
+        return NULL;
+    const char *batch = ji_c_unflatten(unit, axes_of(unit, JI_ROLE_OUTER), "batch");
+    ji_add_function(
+        unit,
+        ji_format(l->arena, "static const float *$_%s(const ji_call *call, int64_t batch)", o.name),
+        ji_format(l->arena, "%sreturn %s;", batch, ji_c_address(unit, load->buffer, start)));
+    const char *row_step = ji_c_index(unit, steps[0]);
+    return ji_format(l->arena, "{$_%s, %s, %s, 0}", o.name, row_step, ji_c_index(unit, steps[1]));
+}
+
+static void describe(ji_unit *unit, ji_text *fields, operand o) {
+    const char *matrix = locate(unit, o);
+    if (!matrix) {
+        add_block_function(unit, o, &(ji_kernel){.scalars = ji_scalar_closure(unit->l, o.value)},
+                           false);
+        matrix = ji_format(unit->l->arena, "{0, 0, 0, $_%s}", o.name);
+    }
+    ji_print(fields, ".%s = %s,\n", o.name, matrix);
+}
+
+/* ---- Entry points */
+
+static ji_unit start_contraction(ji_generator *g, const ji_kernel *k) {
+    ji_unit unit = ji_start_unit(g, k);
+    unit.first_slot = unit.task.scratch_bytes = JI_WORKSPACE;
+    return unit;
+}
+
+static void add_size(ji_unit *unit, ji_text *fields, const char *name, ji_expr size) {
+    ji_print(fields, ".%s = %s,\n", name, ji_c_index(unit, size));
+}
+
+static void add_entry(ji_unit *unit, const char *type, const char *routine, const ji_text *fields) {
+    ji_import(unit, ji_format(unit->l->arena, "%s_routine", type), routine);
+    ji_add_function(unit, "void $(const ji_call *call)",
+                    ji_format(unit->l->arena, "const %s problem = {\n%s};\n%s(call, &problem);",
+                              type, fields->data, routine));
+}
+
+static ji_text gemm_sizes(ji_unit *unit) {
+    ji_text fields = {.arena = unit->l->arena};
+    add_size(unit, &fields, "batches", extent_of(unit, JI_ROLE_OUTER));
+    add_size(unit, &fields, "n", extent_of(unit, JI_ROLE_COLUMN));
+    add_size(unit, &fields, "k", extent_of(unit, JI_ROLE_INNER));
+    return fields;
+}
+
+static bool loads_only_frozen(ji_loops *l, const ji_scalar *value) {
+    ji_scalar_list scalars = ji_scalar_closure(l, value);
+    for (int32_t i = 0; i < scalars.count; i++) {
+        if (scalars.items[i]->kind == JI_SCALAR_LOAD && !scalars.items[i]->buffer->frozen)
+            return false;
+    }
+    return true;
+}
+
+/* If b is frozen, adds a task that packs it when weights are bound, and returns its buffer. */
+static const ji_buffer *pack_ahead(ji_generator *g, const ji_kernel *k, operand b) {
+    ji_loops *l = g->l;
+    ji_unit unit = start_contraction(g, k);
+    ji_expr n = extent_of(&unit, JI_ROLE_COLUMN);
+    ji_expr depth =
+        ji_expr_mul(l->x, extent_of(&unit, JI_ROLE_OUTER), extent_of(&unit, JI_ROLE_INNER));
+    if (k->frozen || !ji_is_constant(n) || !ji_is_constant(depth) ||
+        !loads_only_frozen(l, b.value) || (n < WIDE && depth > SMALL_PACKING / JI_PANEL))
+        return NULL;
+    ji_text fields = gemm_sizes(&unit);
+    describe(&unit, &fields, b);
+    if (unit.task.sizes.count)
+        return NULL;
+    ji_expr count = ji_expr_mul(l->x, depth, (n + JI_PANEL - 1) / JI_PANEL * JI_PANEL);
+    ji_buffer *packed = ji_buffer_new(l, JI_F32, 1, &count, 0);
+    packed->frozen = true;
+    ji_print(&fields, ".packed = (float *)%s,\n", ji_buffer_name(&unit, packed));
+    add_entry(&unit, "ji_gemm", "gemm_pack_f32", &fields);
+    unit.task.frozen = true;
+    unit.task.pieces = count;
+    unit.task.work = ji_expr_mul(l->x, count, 8);
+    ji_finish_unit(&unit);
+    return packed;
+}
+
+static void emit_gemm(ji_generator *g, const ji_kernel *k, const ji_scalar *product) {
+    operand a = {"a", product->operands[0], JI_ROLE_ROW, JI_ROLE_INNER};
+    operand b = {"b", product->operands[1], JI_ROLE_INNER, JI_ROLE_COLUMN};
+    const ji_buffer *packed = pack_ahead(g, k, b);
+    ji_unit unit = start_contraction(g, k);
+    ji_text fields = gemm_sizes(&unit);
+    ji_expr m = extent_of(&unit, JI_ROLE_ROW);
+    add_size(&unit, &fields, "m", m);
+    describe(&unit, &fields, a);
+    if (!packed)
+        describe(&unit, &fields, b);
+    add_epilogue(&unit, product);
+    if (packed)
+        ji_print(&fields, ".packed = (float *)%s,\n", ji_buffer_name(&unit, packed));
+    ji_print(&fields, ".finish = $_finish,\n");
+    add_entry(&unit, "ji_gemm", "gemm_f32", &fields);
+
+    /* With few rows, the time goes into reading b. */
+    ji_exprs *x = g->l->x;
+    ji_expr factors[] = {extent_of(&unit, JI_ROLE_OUTER), extent_of(&unit, JI_ROLE_COLUMN),
+                         extent_of(&unit, JI_ROLE_INNER),
+                         ji_expr_add(x, ji_expr_floor_div(x, m, 2), 3)};
+    unit.task.work = ji_expr_product(x, JI_COUNT(factors), factors);
+    unit.task.pieces = ji_kernel_outer_extent(g->l, k);
+    ji_finish_unit(&unit);
+}
+
+static void emit_attention(ji_generator *g, const ji_kernel *k, const ji_scalar *product) {
+    operand operands[] = {
+        {"q", product->operands[0], JI_ROLE_ROW, JI_ROLE_INNER},
+        {"k", product->operands[1], JI_ROLE_KEY, JI_ROLE_INNER},
+        {"v", product->operands[2], JI_ROLE_KEY, JI_ROLE_COLUMN},
+        {"bias", product->operands[3], JI_ROLE_ROW, JI_ROLE_KEY},
+    };
+    static const char *const names[] = {"batches", "queries", "width", "depth", "keys"};
+    ji_exprs *x = g->l->x;
+    ji_unit unit = start_contraction(g, k);
+    ji_text fields = {.arena = g->l->arena};
+    for (int32_t role = JI_ROLE_OUTER; role <= JI_ROLE_KEY; role++)
+        add_size(&unit, &fields, names[role], extent_of(&unit, (ji_role)role));
+    add_size(&unit, &fields, "reach", product->mask);
+    add_size(&unit, &fields, "scale_bits", ji_expr_make(x, JI_EXPR_TO_REAL, 1, &product->index));
+    for (int32_t i = 0; i < product->operand_count; i++)
+        describe(&unit, &fields, operands[i]);
+    add_epilogue(&unit, product);
+    ji_print(&fields, ".finish = $_finish,\n");
+    add_entry(&unit, "ji_attend", "attention_f32", &fields);
+
+    ji_expr factors[] = {
+        extent_of(&unit, JI_ROLE_OUTER), ji_expr_add(x, extent_of(&unit, JI_ROLE_ROW), 4),
+        extent_of(&unit, JI_ROLE_KEY), ji_expr_add(x, extent_of(&unit, JI_ROLE_COLUMN), 16)};
+    unit.task.work = ji_expr_product(x, JI_COUNT(factors), factors);
+    unit.task.pieces = ji_kernel_outer_extent(g->l, k);
+    ji_finish_unit(&unit);
+}
+
+void ji_emit_contraction(ji_generator *g, const ji_kernel *k) {
+    (k->form == JI_FORM_ATTENTION ? emit_attention : emit_gemm)(g, k, product_of(k));
+}

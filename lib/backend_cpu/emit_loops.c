@@ -1,0 +1,255 @@
+/* The loops round the tiles, and the passes that a reduction makes over its inner axes. */
+#include "backend_cpu/emit.h"
+
+enum {
+    TRANSPOSED_COLS = 32,
+    LANES_PER_PART = 16, /* so that threads do not share a cache line of results */
+    SLOW = 4,            /* the cost of an op that leaves time to fetch the next tile */
+};
+
+ji_function ji_start_function(ji_unit *unit, ji_nest nest) {
+    ji_function f = {.unit = unit, .l = unit->l, .nest = nest};
+    f.row = nest.single_row ? 0 : ji_row_axis(&nest).index;
+    f.col = ji_col_axis(&nest).index;
+    return f;
+}
+
+/* ---- Loops */
+
+static void declare_shapes(ji_function *f, const char *row_limit, const char *col_limit) {
+    const char *longest = "JI_TILE";
+    if (f->nest.transposed)
+        longest = ji_format(f->l->arena, "JI_MOST(JI_TILE / JI_MOST(%s, 1), %d)", row_limit,
+                            TRANSPOSED_COLS);
+    const char *most_rows = "1";
+    if (f->row)
+        most_rows =
+            ji_format(f->l->arena, "JI_LEAST(JI_TILE / most_cols, JI_MOST(%s, 1))", row_limit);
+    ji_emit(f, &f->stages[JI_STAGE_UNIFORM], NULL, NULL, NULL,
+            "const int64_t most_cols = JI_LEAST(%s, JI_MOST(%s, 1));\n"
+            "const int64_t most_rows = %s;\n"
+            "ji_tile most, line, tile;\n"
+            "most.rows = line.rows = 1;\n"
+            "most.cols = most.count = most_rows * most_cols;\n"
+            "most.streams = line.streams = tile.streams = 0;",
+            longest, col_limit, most_rows);
+}
+
+/* Opens a loop of `row` over `rows`, or of `col` over `cols`, and sets the tile's length. */
+static void open_loop(ji_function *f, ji_statements *code, bool is_outer) {
+    ji_axis_list axes = is_outer ? f->nest.outer : f->nest.inner;
+    const char *name = is_outer == f->nest.outer_gives_columns ? "col" : "row";
+    ji_text text = {.arena = f->l->arena};
+    ji_print(&text, "for (int64_t %s = %ss.begin; %s < %ss.end; %s += tile.%ss) {\n", name, name,
+             name, name, name, name);
+    ji_print(&text, "%s", ji_c_unflatten(f->unit, axes, name));
+    ji_print(&text, "tile.%ss = JI_LEAST(most_%ss, %ss.end - %s);\n", name, name, name, name);
+    if (axes.count > 1) {
+        const char *extent = ji_c_index(f->unit, ji_last_axis(axes).extent);
+        ji_print(&text, "tile.%ss = JI_LEAST(tile.%ss, %s - %s);\n", name, name, extent,
+                 ji_c_index(f->unit, ji_last_axis(axes).index));
+    }
+    if (is_outer)
+        ji_print(&text, "line.cols = line.count = tile.%ss;", name);
+    else
+        ji_print(&text, "tile.count = tile.rows * tile.cols;");
+    ji_emit(f, code, NULL, NULL, NULL, "%s", text.data);
+}
+
+static bool is_slow(const ji_kernel *k) {
+    for (int32_t i = 0; i < k->scalars.count; i++) {
+        if (k->scalars.items[i]->kind == JI_SCALAR_OP &&
+            ji_ops[k->scalars.items[i]->op].cost >= SLOW)
+            return true;
+    }
+    return false;
+}
+
+/* Wraps the tile code emitted so far in the inner loop. */
+static void close_pass(ji_function *f) {
+    ji_statements *code = &f->stages[JI_STAGE_LINE];
+    open_loop(f, code, false);
+    if (f->streams.count && is_slow(f->unit->kernel)) {
+        for (int32_t i = 0; i < f->streams.count; i++)
+            ji_emit(f, code, NULL, NULL, NULL, "tile.ahead[%d] = (const char *)(%s);", i,
+                    f->streams.items[i]);
+        ji_emit(f, code, NULL, NULL, NULL, "tile.streams = %d;", f->streams.count);
+    }
+    ji_append_statements(f, code, &f->head);
+    ji_append_statements(f, code, &f->stages[JI_STAGE_TILE]);
+    ji_emit(f, code, NULL, NULL, NULL, "}");
+    f->values[JI_STAGE_TILE] = (ji_map){0};
+    f->streams.count = 0;
+}
+
+static const char *close_nest(ji_function *f) {
+    ji_statements *code = &f->stages[JI_STAGE_UNIFORM];
+    open_loop(f, code, true);
+    ji_append_statements(f, code, &f->stages[JI_STAGE_LINE]);
+    ji_emit(f, code, NULL, NULL, NULL, "}");
+    return ji_print_statements(f, *code);
+}
+
+/* ---- Passes */
+
+typedef struct passes {
+    ji_function *f;
+    const ji_kernel *k;
+    int32_t count;
+    int32_t *of_store;       /* or -1 for one that follows them all */
+    ji_map needs;            /* by scalar: the set of passes that compute it */
+    JI_ARRAY(ji_store) kept; /* values that several passes need, and where they wait */
+    const ji_store *lender;  /* the store whose memory holds another's value until its own pass */
+} passes;
+
+static int64_t *needs_of(passes *p, const ji_scalar *s) {
+    return &ji_map_at(p->f->l->arena, &p->needs, &s->id, sizeof s->id)->integer;
+}
+
+static passes find_passes(ji_function *f, const ji_kernel *k) {
+    passes p = {.f = f, .k = k, .of_store = JI_NEW(f->l->arena, int32_t, k->stores.count)};
+    for (int32_t i = 0; i < k->stores.count; i++) {
+        const ji_store *store = &k->stores.items[i];
+        bool is_inside =
+            k->form != JI_FORM_REDUCE || ji_axes_appear_in(f->l, f->nest.inner, store->offset);
+        p.of_store[i] = !is_inside ? -1 : k->form == JI_FORM_REDUCE ? store->value->level : 0;
+        p.count = JI_MAX(p.count, p.of_store[i] + 1);
+        if (is_inside)
+            *needs_of(&p, store->value) |= (int64_t)1 << p.of_store[i];
+    }
+    for (int32_t i = 0; i < k->scalars.count; i++) {
+        const ji_scalar *s = k->scalars.items[i];
+        if (s->kind == JI_SCALAR_REDUCE) {
+            p.count = JI_MAX(p.count, s->level);
+            *needs_of(&p, s->operands[0]) |= (int64_t)1 << (s->level - 1);
+        }
+    }
+    return p;
+}
+
+/* A value can wait where it is stored anyway, or where something else will be, later. */
+static const ji_store *find_home(passes *p, const ji_scalar *s, int32_t last_pass) {
+    const ji_store *lender = NULL;
+    for (int32_t i = 0; i < p->k->stores.count; i++) {
+        const ji_store *store = &p->k->stores.items[i];
+        if (p->of_store[i] < 0 || store->buffer->dtype != s->dtype)
+            continue;
+        if (store->value == s)
+            return store;
+        if (!p->lender && p->of_store[i] >= last_pass)
+            lender = store;
+    }
+    p->lender = lender ? lender : p->lender;
+    return lender;
+}
+
+/* Goes from results to operands, so it keeps softmax's exponentials and not what they come from. */
+static void choose_kept(passes *p) {
+    ji_function *f = p->f;
+    for (int32_t i = p->k->scalars.count - 1; i >= 0; i--) {
+        const ji_scalar *s = p->k->scalars.items[i];
+        int64_t *needs = needs_of(p, s);
+        if (!*needs || ji_natural_stage(f, s) != JI_STAGE_TILE)
+            continue;
+        int64_t first = *needs & -*needs;
+        int32_t last_pass = 63 - __builtin_clzll((uint64_t)*needs);
+        const ji_store *home =
+            *needs != first && ji_is_arithmetic(s) ? find_home(p, s, last_pass) : NULL;
+        if (home) {
+            JI_PUSH(f->l->arena, p->kept,
+                    (ji_store){.buffer = home->buffer, .offset = home->offset, .value = s});
+            *needs = first;
+        }
+        ji_scalar_list sources = {0};
+        ji_scalar_sources(f->l, s, &sources);
+        for (int32_t j = 0; j < sources.count; j++)
+            *needs_of(p, sources.items[j]) |= *needs;
+    }
+}
+
+static bool is_lent(const passes *p, const ji_store *kept) {
+    return p->lender && p->lender->buffer == kept->buffer && p->lender->offset == kept->offset;
+}
+
+static void emit_pass(passes *p, int32_t pass) {
+    ji_function *f = p->f;
+    const ji_kernel *k = p->k;
+    for (int32_t i = 0; i < p->kept.count; i++) {
+        const ji_store *kept = &p->kept.items[i];
+        if (*needs_of(p, kept->value) == (int64_t)1 << pass && is_lent(p, kept))
+            ji_emit_store(f, kept, JI_STAGE_TILE);
+    }
+    for (int32_t i = 0; i < k->stores.count; i++) {
+        if (p->of_store[i] == pass && &k->stores.items[i] != p->lender)
+            ji_emit_store(f, &k->stores.items[i], JI_STAGE_TILE);
+    }
+    ji_tile_value **states = JI_NEW(f->l->arena, ji_tile_value *, k->scalars.count);
+    for (int32_t i = 0; i < k->scalars.count; i++) {
+        if (k->scalars.items[i]->kind == JI_SCALAR_REDUCE && k->scalars.items[i]->level == pass + 1)
+            states[i] = ji_emit_fold(f, k->scalars.items[i]);
+    }
+    if (p->lender && p->of_store[p->lender - k->stores.items] == pass)
+        ji_emit_store(f, p->lender, JI_STAGE_TILE);
+    close_pass(f);
+
+    for (int32_t i = 0; i < k->scalars.count; i++) {
+        if (states[i])
+            ji_finish_fold(f, k->scalars.items[i], states[i]);
+    }
+    for (int32_t i = 0; i < p->kept.count; i++) {
+        const ji_store *kept = &p->kept.items[i];
+        if (*needs_of(p, kept->value) == (int64_t)1 << pass)
+            ji_map_at(f->l->arena, &f->reloads, &kept->value->id, sizeof kept->value->id)->pointer =
+                (void *)ji_scalar_load(f->l, kept->buffer, kept->offset, 1);
+    }
+}
+
+/* ---- Whole nests */
+
+static void declare_ranges(ji_function *f, const ji_kernel *k) {
+    ji_unit *unit = f->unit;
+    bool swapped = f->nest.outer_gives_columns;
+    const char *rows =
+        ji_c_index(unit, ji_axes_extent(f->l, swapped ? f->nest.inner : f->nest.outer));
+    const char *cols =
+        ji_c_index(unit, ji_axes_extent(f->l, swapped ? f->nest.outer : f->nest.inner));
+    const char *share = "ji_share_tiles(call, &rows, most_rows, &cols, most_cols)";
+    if (k->form == JI_FORM_REDUCE || k->form == JI_FORM_SCAN)
+        share = swapped ? ji_format(f->l->arena, "ji_share(call, &cols, %d)", LANES_PER_PART)
+                        : "ji_share(call, &rows, 1)";
+    ji_emit(f, &f->stages[JI_STAGE_UNIFORM], NULL, NULL, NULL,
+            "ji_range rows = {0, %s};\nji_range cols = {0, %s};\nif (call->parts > 1)\n    %s;",
+            rows, cols, share);
+}
+
+const char *ji_emit_kernel_nest(ji_function *f) {
+    const ji_kernel *k = f->unit->kernel;
+    const char *row_limit = ji_c_index(f->unit, ji_row_axis(&f->nest).extent);
+    declare_shapes(f, row_limit, ji_c_index(f->unit, ji_col_axis(&f->nest).extent));
+    declare_ranges(f, k);
+    passes p = find_passes(f, k);
+    if (p.count > 1)
+        choose_kept(&p);
+    for (int32_t pass = 0; pass < p.count; pass++)
+        emit_pass(&p, pass);
+    for (int32_t i = 0; i < k->stores.count; i++) {
+        if (p.of_store[i] < 0)
+            ji_emit_store(f, &k->stores.items[i], JI_STAGE_LINE);
+    }
+    return close_nest(f);
+}
+
+const char *ji_emit_block_nest(ji_function *f, const ji_scalar *value) {
+    const ji_kernel *k = f->unit->kernel;
+    const char *extent = ji_c_index(f->unit, ji_col_axis(&f->nest).extent);
+    declare_shapes(f, "block->rows", ji_format(f->l->arena, "JI_LEAST(block->cols, %s)", extent));
+    ji_emit(f, &f->stages[JI_STAGE_UNIFORM], NULL, NULL, NULL,
+            "const ji_range rows = {block->row, block->row + block->rows};\n"
+            "const ji_range cols = {block->col, block->col + block->cols};");
+    if (!f->product)
+        ji_store_to(f, ji_block_place(), value, JI_STAGE_TILE);
+    for (int32_t i = 0; f->product && i < k->stores.count; i++)
+        ji_emit_store(f, &k->stores.items[i], JI_STAGE_TILE);
+    close_pass(f);
+    return close_nest(f);
+}

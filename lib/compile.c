@@ -1,0 +1,188 @@
+/* The pipeline: from a graph and a signature to an executable, by way of the cache. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "cache/cache.h"
+#include "debug/dump.h"
+#include "embedded.h"
+#include "ir/lower.h"
+#include "program.h"
+#include "sched/sched.h"
+#include "tensor.h"
+
+typedef struct compilation {
+    const ji_program *program;
+    const ji_settings *settings;
+    const ji_backend *backend;
+    const ji_signature *signature;
+    ji_graph *typed;
+    ji_graph *primitive; /* its arena serves every stage */
+    ji_digest key;
+    ji_plan *plan;
+} compilation;
+
+static void check(const compilation *c, ji_status status) {
+    if (status != JI_OK)
+        ji_rethrow(&c->primitive->arena);
+}
+
+/* ---- The key */
+
+static void print_weight_strides(ji_text *text, const ji_program *program) {
+    for (int32_t i = 0; i < program->graph->weights.count; i++) {
+        const ji_tensor *tensor = program->environment.weights[i];
+        ji_value node = program->graph->weights.items[i];
+        if (!tensor)
+            ji_throw(text->arena, JI_ERROR_ARGUMENT,
+                     "%s \"%s\" has no tensor: call ji_program_bind", ji_ops[node->op].name,
+                     node->name);
+        for (int32_t axis = 0; axis < tensor->rank && !ji_tensor_is_contiguous(tensor); axis++)
+            ji_print(text, "weight %d has stride %" PRId64 "\n", i, tensor->strides[axis]);
+    }
+}
+
+static void find_key(void *context) {
+    compilation *c = context;
+    ji_text text = {.arena = &c->primitive->arena};
+    char identity[JI_PATH_CAPACITY * 2];
+    check(c, c->backend->identify(c->settings, identity, sizeof identity));
+    ji_print(&text, "%s\n%s\n", ji_build_id, identity);
+    ji_settings_print_key(&text, c->settings);
+    ji_print_signature(&text, c->signature);
+    print_weight_strides(&text, c->program);
+    if (c->settings->cache || c->settings->dump[0])
+        ji_print_graph(&text, c->program->graph, false);
+    c->key = ji_hash128(text.data, text.length);
+}
+
+/* ---- The stages */
+
+/* Runs `print`, which writes to `text`, only if the settings ask for dumps. */
+#define DUMP(c, stage, print)                                                                      \
+    do {                                                                                           \
+        ji_text text = {.arena = &(c)->primitive->arena};                                          \
+        if ((c)->settings->dump[0]) {                                                              \
+            print;                                                                                 \
+            ji_dump((c)->settings->dump, (c)->key, stage, &text);                                  \
+        }                                                                                          \
+    } while (0)
+
+static void verify_loops(const compilation *c, ji_loops *l) {
+    if (c->settings->verify)
+        ji_verify_loops(l);
+}
+
+static ji_loops *make_kernels(compilation *c) {
+    DUMP(c, "1-recorded.txt", ji_print_graph(&text, c->program->graph, true));
+    DUMP(c, "2-guards.txt", ji_print_signature(&text, c->signature));
+
+    c->typed = ji_specialize(c->program->graph, c->signature, c->program->environment.weights);
+    check(c, c->typed ? JI_OK : ji_last_status());
+    DUMP(c, "3-specialized.txt", ji_print_graph(&text, c->typed, true));
+
+    check(c, ji_decompose(c->typed, c->primitive, c->backend->features));
+    DUMP(c, "4-decomposed.txt", ji_print_graph(&text, c->primitive, true));
+    check(c, c->settings->verify ? ji_verify_decomposed(c->primitive) : JI_OK);
+
+    ji_loops *l = ji_lower(c->primitive, c->signature, c->settings->fuse);
+    DUMP(c, "5-loops.txt", ji_print_loops(&text, l));
+    verify_loops(c, l);
+
+    if (c->settings->fuse)
+        ji_fuse(l);
+    ji_prune(l);
+    DUMP(c, "6-fused.txt", ji_print_loops(&text, l));
+    verify_loops(c, l);
+    return l;
+}
+
+typedef struct binary {
+    compilation *c;
+    const void *data;
+    size_t bytes;
+} binary;
+
+static void copy_binary(void *context) {
+    const binary *b = context;
+    ji_arena *arena = &b->c->primitive->arena;
+    if (b->bytes > INT32_MAX)
+        ji_throw(arena, JI_ERROR_COMPILE, "the compiled code is larger than 2 GiB");
+    b->c->plan->binary.items = ji_arena_copy(arena, b->data, b->bytes, 1);
+    b->c->plan->binary.count = (int32_t)b->bytes;
+}
+
+/* A backend calls this, so it must return and not unwind. */
+static ji_status keep_binary(void *keeper, const void *data, size_t bytes) {
+    compilation *c = keeper;
+    return ji_try(&c->primitive->arena, copy_binary, &(binary){c, data, bytes});
+}
+
+static void show_source(const ji_settings *settings, const char *source) {
+    if (settings->debug)
+        ji_report("generated kernels:\n%s", source);
+}
+
+static void make_plan(void *context) {
+    compilation *c = context;
+    ji_module module = {.l = make_kernels(c), .source = {.arena = &c->primitive->arena}};
+
+    check(c, c->backend->generate(c->settings, &module));
+    ji_text_add(&module.source, "", 0);
+    DUMP(c, "7-source.c", text = module.source);
+    show_source(c->settings, module.source.data);
+
+    c->plan = ji_build_plan(&module);
+    c->plan->source.items = module.source.data;
+    c->plan->source.count = (int32_t)module.source.length + 1;
+    DUMP(c, "8-plan.txt", ji_print_plan(&text, c->plan));
+
+    if (module.tasks.count)
+        check(c, c->backend->compile(c->settings, module.source.data, keep_binary, c));
+}
+
+/* ---- Compiling, or not having to */
+
+static ji_executable *load_cached(const compilation *c) {
+    size_t bytes = 0;
+    void *block = c->settings->dump[0] ? NULL : ji_cache_get(c->settings, c->key, &bytes);
+    ji_executable *e = block ? ji_executable_open(&c->program->environment, block, bytes) : NULL;
+    if (e)
+        show_source(c->settings, e->plan.source.items);
+    return e;
+}
+
+static ji_executable *compile_anew(compilation *c) {
+    if (ji_try(&c->primitive->arena, make_plan, c) != JI_OK)
+        return NULL;
+    size_t bytes = 0;
+    void *block = ji_plan_pack(c->plan, &bytes);
+    ji_executable *e = block ? ji_executable_open(&c->program->environment, block, bytes) : NULL;
+    if (e)
+        ji_cache_put(c->settings, c->key, block, bytes);
+    return e;
+}
+
+ji_executable *ji_make_executable(ji_program *program, const ji_signature *signature) {
+    int64_t start = ji_clock_ns();
+    compilation c = {
+        .program = program,
+        .settings = &program->settings,
+        .backend = program->environment.backend,
+        .signature = signature,
+        .primitive = ji_graph_new(),
+    };
+    ji_executable *cached = NULL;
+    ji_executable *e = NULL;
+    if (c.primitive && ji_try(&c.primitive->arena, find_key, &c) == JI_OK) {
+        cached = load_cached(&c);
+        e = cached ? cached : compile_anew(&c);
+    }
+    ji_graph_free(c.primitive);
+    ji_graph_free(c.typed);
+
+    int64_t counts[JI_COUNTERS] = {[JI_COUNTER_COMPILE_NS] = ji_clock_ns() - start};
+    counts[cached ? JI_COUNTER_CACHE_HITS : JI_COUNTER_COMPILES] = e != NULL;
+    counts[JI_COUNTER_KERNELS] = e ? e->kernel_count : 0;
+    ji_add_counts(program, counts);
+    return e;
+}

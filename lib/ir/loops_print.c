@@ -1,0 +1,91 @@
+/* The loop IR as text, for dumps and for the comments in generated source. */
+#include <inttypes.h>
+
+#include "ir/loops.h"
+
+const char *ji_storage_name(ji_storage storage) {
+    static const char *const names[] = {"input",  "weight",    "constant",
+                                        "output", "temporary", "prepared"};
+    return names[storage];
+}
+
+const char *ji_buffer_label(ji_loops *l, const ji_buffer *buffer) {
+    ji_text text = {.arena = l->arena};
+    ji_print(&text, "%s ", ji_storage_name(buffer->storage));
+    if (buffer->name)
+        ji_print_quoted(&text, buffer->name);
+    else
+        ji_print(&text, "%d", buffer->id);
+    return text.data;
+}
+
+const char *ji_kernel_label(ji_loops *l, const ji_kernel *k) {
+    ji_text text = {.arena = l->arena};
+    bool named[JI_OP_COUNT] = {false};
+    for (int32_t i = 0; i < k->nodes.count; i++) {
+        ji_op op = k->nodes.items[i]->origin;
+        if (!named[op])
+            ji_print(&text, "%s%s", text.length ? ", " : "", ji_ops[op].name);
+        named[op] = true;
+    }
+    return text.length ? text.data : "copy";
+}
+
+static void print_scalar(ji_text *text, ji_loops *l, const ji_scalar *s) {
+    ji_print(text, "    v%d: %s = ", s->id, ji_dtype_name(s->dtype));
+    const char *index = ji_expr_text(l->x, s->index);
+    if (s->kind == JI_SCALAR_CONSTANT)
+        ji_print(text, "0x%" PRIx64, s->bits);
+    else if (s->kind == JI_SCALAR_EXPR)
+        ji_print(text, "%s", index);
+    else if (s->kind == JI_SCALAR_LOAD)
+        ji_print(text, "b%d[%s]", s->buffer->id, index);
+    else if (s->kind == JI_SCALAR_CHECK_INDEX)
+        ji_print(text, "check below %s", index);
+    else
+        ji_print(text, "%s", s->kind == JI_SCALAR_CHECK_DIVISOR ? "nonzero" : ji_ops[s->op].name);
+    for (int32_t i = 0; i < s->operand_count; i++)
+        ji_print(text, "%sv%d%s", i ? ", " : "(", s->operands[i]->id,
+                 i + 1 == s->operand_count ? ")" : "");
+    if (s->kind == JI_SCALAR_LOAD && s->mask != 1)
+        ji_print(text, " if %s", ji_expr_text(l->x, s->mask));
+    ji_print(text, "\n");
+}
+
+static void print_kernel(ji_text *text, ji_loops *l, const ji_kernel *k) {
+    static const char *const forms[] = {"map",  "reduce",  "contract", "attention", "scan",
+                                        "sort", "scatter", "bind",     "extern"};
+    static const char *const roles[] = {"outer", "row", "column", "inner", "key"};
+    static const char *const combines[] = {"=", "+=", "*=", "max=", "min="};
+    ji_print(text, "\n%s%s (%s)\n", k->frozen ? "frozen " : "", forms[k->form],
+             ji_kernel_label(l, k));
+    for (int32_t i = 0; i < k->axes.count; i++) {
+        ji_axis axis = k->axes.items[i];
+        ji_print(text, "    %s %s < %s\n", roles[axis.role], ji_expr_text(l->x, axis.index),
+                 ji_expr_text(l->x, axis.extent));
+    }
+    for (int32_t i = 0; i < k->scalars.count; i++)
+        print_scalar(text, l, k->scalars.items[i]);
+    for (int32_t i = 0; i < k->stores.count; i++) {
+        const ji_store *store = &k->stores.items[i];
+        ji_print(text, "    b%d[%s] %s v%d\n", store->buffer->id, ji_expr_text(l->x, store->offset),
+                 combines[store->combine], store->value->id);
+    }
+    for (int32_t i = 0; i < k->arguments.count; i++)
+        ji_print(text, "    reads b%d\n", k->arguments.items[i]->id);
+    for (int32_t i = 0; i < k->results.count; i++)
+        ji_print(text, "    writes b%d\n", k->results.items[i]->id);
+}
+
+void ji_print_loops(ji_text *text, ji_loops *l) {
+    for (int32_t i = 0; i < l->buffers.count; i++) {
+        const ji_buffer *b = l->buffers.items[i];
+        ji_print(text, "b%d: %s%s strides %s, %s\n", i, ji_dtype_name(b->dtype),
+                 ji_shape_text(l->x, b->rank, b->shape), ji_shape_text(l->x, b->rank, b->strides),
+                 ji_buffer_label(l, b));
+    }
+    for (int32_t i = 0; i < l->kernels.count; i++)
+        print_kernel(text, l, l->kernels.items[i]);
+    for (int32_t i = 0; i < l->notes.count; i++)
+        ji_print(text, "%s%s\n", i ? "" : "\n", l->notes.items[i]);
+}

@@ -1,0 +1,148 @@
+/* Loading a plan's code, and keeping the workspaces that its runs use. */
+#include <string.h>
+
+#include "runtime/execute.h"
+#include "tensor.h"
+
+static const ji_step *step_at(const ji_plan *plan, int32_t i) {
+    int32_t first = plan->preparation.count;
+    return i < first ? &plan->preparation.items[i] : &plan->steps.items[i - first];
+}
+
+static int32_t step_count(const ji_plan *plan) {
+    return plan->preparation.count + plan->steps.count;
+}
+
+/* There are never more slots than buffers. */
+static void free_slots(const ji_executable *e, ji_memory *slots) {
+    for (int32_t i = 0; slots && i < e->plan.buffers.count; i++) {
+        if (slots[i].data)
+            e->environment->backend->release(0, slots[i].data);
+    }
+    ji_release(slots);
+}
+
+/* ---- Workspaces */
+
+void ji_workspace_free(const ji_executable *e, ji_workspace *w) {
+    if (w->queue)
+        e->environment->backend->close_queue(w->queue);
+    free_slots(e, w->slots);
+    void *arrays[] = {w->registers,      w->addresses,    w->made,          w->buffer_arguments,
+                      w->size_arguments, w->call_tensors, w->call_arguments};
+    for (int32_t i = 0; i < JI_COUNT(arrays); i++)
+        ji_release(arrays[i]);
+    ji_release(w);
+}
+
+static void *array_of(int32_t count, size_t size, bool *failed) {
+    void *array = ji_allocate_zeroed((size_t)count * size);
+    *failed |= !array;
+    return array;
+}
+
+static ji_workspace *new_workspace(const ji_executable *e) {
+    const ji_plan *plan = &e->plan;
+    int32_t arguments = 0;
+    int32_t tensors = 0;
+    for (int32_t i = 0; i < step_count(plan); i++) {
+        const ji_step *step = step_at(plan, i);
+        arguments = JI_MAX(arguments, JI_MAX(step->buffers.count, step->sizes.count));
+        if (step->kind == JI_STEP_EXTERN)
+            tensors = JI_MAX(tensors, step->buffers.count);
+    }
+    bool failed = false;
+    ji_workspace *w = array_of(1, sizeof *w, &failed);
+    if (failed)
+        return NULL;
+    w->registers = array_of(plan->registers.count, sizeof(int64_t), &failed);
+    w->addresses = array_of(plan->buffers.count, sizeof(void *), &failed);
+    w->slots = array_of(plan->buffers.count, sizeof(ji_memory), &failed);
+    w->made = array_of(plan->buffers.count, sizeof(ji_tensor *), &failed);
+    w->buffer_arguments = array_of(arguments, sizeof(void *), &failed);
+    w->size_arguments = array_of(arguments, sizeof(int64_t), &failed);
+    w->call_tensors = array_of(tensors, sizeof(ji_tensor), &failed);
+    w->call_arguments = array_of(tensors, sizeof(ji_tensor *), &failed);
+    if (failed ||
+        e->environment->backend->open_queue(e->environment->settings, &w->queue) != JI_OK) {
+        ji_workspace_free(e, w);
+        return NULL;
+    }
+    memcpy(w->registers, plan->registers.items, plan->registers.count * sizeof(int64_t));
+    return w;
+}
+
+ji_workspace *ji_workspace_take(ji_executable *e) {
+    pthread_mutex_lock(&e->lock);
+    ji_workspace *w = e->idle;
+    if (w)
+        e->idle = w->next;
+    pthread_mutex_unlock(&e->lock);
+    return w ? w : new_workspace(e);
+}
+
+void ji_workspace_return(ji_executable *e, ji_workspace *w) {
+    pthread_mutex_lock(&e->lock);
+    w->next = e->idle;
+    e->idle = w;
+    pthread_mutex_unlock(&e->lock);
+}
+
+/* ---- Executables */
+
+static ji_status load_code(ji_executable *e) {
+    const ji_plan *plan = &e->plan;
+    const ji_backend *backend = e->environment->backend;
+    if (plan->binary.count == 0)
+        return JI_OK;
+    ji_status status =
+        backend->load(e->environment->settings, plan->binary.items, plan->binary.count, &e->code);
+    for (int32_t i = 0; status == JI_OK && i < step_count(plan); i++) {
+        const ji_step *step = step_at(plan, i);
+        if (step->kind != JI_STEP_LAUNCH)
+            continue;
+        e->kernel_count += i >= plan->preparation.count;
+        e->entries[i] = backend->find(e->code, plan->strings.items + step->text);
+        if (!e->entries[i])
+            status = ji_fail(JI_ERROR_COMPILE, "the compiled code has no kernel named %s",
+                             plan->strings.items + step->text);
+    }
+    return status;
+}
+
+ji_executable *ji_executable_open(const ji_environment *environment, void *block, size_t bytes) {
+    ji_executable *e = ji_allocate_zeroed(sizeof *e);
+    if (!e) {
+        ji_release(block);
+        return NULL;
+    }
+    e->environment = environment;
+    e->block = block;
+    pthread_mutex_init(&e->lock, NULL);
+    bool failed = !ji_plan_unpack(&e->plan, block, bytes);
+    if (failed) {
+        ji_fail(JI_ERROR_FORMAT, "a stored plan is malformed");
+    } else {
+        e->entries = array_of(step_count(&e->plan), sizeof(void *), &failed);
+        e->prepared = array_of(e->plan.buffers.count, sizeof(ji_memory), &failed);
+    }
+    if (failed || load_code(e) != JI_OK) {
+        ji_executable_close(e);
+        return NULL;
+    }
+    return e;
+}
+
+void ji_executable_close(ji_executable *e) {
+    if (!e)
+        return;
+    while (e->idle)
+        ji_workspace_free(e, ji_workspace_take(e));
+    free_slots(e, e->prepared);
+    if (e->code)
+        e->environment->backend->unload(e->code);
+    pthread_mutex_destroy(&e->lock);
+    ji_release(e->entries);
+    ji_release(e->block);
+    ji_release(e);
+}

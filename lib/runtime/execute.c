@@ -1,0 +1,312 @@
+/* Carrying out a plan's steps. Once a workspace has seen these sizes, nothing here allocates but
+ * the outputs that the caller asks for. */
+#include "runtime/execute.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "tensor.h"
+
+typedef struct execution {
+    ji_executable *e;
+    const ji_plan *plan;
+    const ji_environment *environment;
+    const ji_run_spec *run;
+    ji_workspace *w;
+    int64_t *counts;
+    int32_t outputs_found;
+} execution;
+
+static const int32_t *list_at(const execution *x, ji_span span) {
+    return x->plan->lists.items + span.first;
+}
+
+static const char *text_at(const execution *x, int32_t place) {
+    return x->plan->strings.items + place;
+}
+
+/* ---- Sizes */
+
+/* An integer's value, or the bits of a float as a double. */
+static int64_t read_number(ji_dtype dtype, const void *data) {
+    union {
+        uint64_t bits;
+        uint16_t half;
+        float single;
+    } number = {0};
+    int64_t width = ji_dtype_bytes(dtype);
+    memcpy(&number, data, (size_t)width);
+    if (ji_dtype_is_half(dtype))
+        return ji_bits_of_real(ji_half_to_float(dtype, number.half));
+    if (dtype == JI_F32)
+        return ji_bits_of_real(number.single);
+    uint64_t sign = ji_dtype_is_unsigned(dtype) ? 0 : (uint64_t)1 << (8 * width - 1);
+    return (int64_t)((number.bits ^ sign) - sign);
+}
+
+static void read_sources(const execution *x) {
+    for (int32_t i = 0; i < x->plan->sources.count; i++) {
+        ji_source source = x->plan->sources.items[i];
+        const ji_tensor *input = x->run->inputs[source.input];
+        int64_t *target = &x->w->registers[source.target];
+        if (source.kind == JI_SYMBOL_NUMBER)
+            *target = read_number(input->dtype, input->data);
+        else
+            *target = (source.kind == JI_SYMBOL_AXIS ? input->shape : input->strides)[source.axis];
+    }
+}
+
+static ji_status operate(const execution *x, int32_t first, int32_t end) {
+    int64_t *r = x->w->registers;
+    for (int32_t i = first; i < end; i++) {
+        const ji_operation *o = &x->plan->operations.items[i];
+        int64_t operands[] = {r[o->operands[0]], r[o->operands[1]], r[o->operands[2]]};
+        if (!ji_expr_apply((ji_expr_kind)o->kind, operands, &r[o->target]))
+            return ji_fail(JI_ERROR_SHAPE, "a size overflows, or is not a finite number");
+    }
+    return JI_OK;
+}
+
+static ji_status fail_check(const execution *x, const ji_step *step) {
+    char message[JI_ERROR_CAPACITY] = "";
+    const int32_t *phrases = list_at(x, step->sizes);
+    for (int32_t i = 0; i < step->sizes.count; i += 2) {
+        size_t used = strlen(message);
+        if (phrases[i + 1] < 0)
+            snprintf(message + used, sizeof message - used, "%s", text_at(x, phrases[i]));
+        else
+            snprintf(message + used, sizeof message - used, "%s%" PRId64, text_at(x, phrases[i]),
+                     x->w->registers[phrases[i + 1]]);
+    }
+    return ji_set_error(JI_ERROR_SHAPE, message);
+}
+
+static ji_status bind_size(const execution *x, const ji_step *step) {
+    int32_t buffer = *list_at(x, step->buffers);
+    ji_plan_buffer facts = x->plan->buffers.items[buffer];
+    if (x->run->shapes_only && facts.storage >= JI_STORAGE_OUTPUT)
+        return ji_fail(JI_ERROR_SHAPE,
+                       "an output's shape depends on data, so only a run can tell it");
+    uint64_t element = 0;
+    ji_status status = x->environment->backend->copy(
+        &element, x->w->addresses[buffer], (size_t)ji_dtype_bytes(facts.dtype), x->run->stream);
+    x->w->registers[step->value] = read_number(facts.dtype, &element);
+    return status;
+}
+
+/* ---- Memory */
+
+static void find_outside_buffers(const execution *x) {
+    for (int32_t i = 0; i < x->plan->buffers.count; i++) {
+        ji_plan_buffer buffer = x->plan->buffers.items[i];
+        void **address = &x->w->addresses[i];
+        if (buffer.storage == JI_STORAGE_INPUT && x->run->inputs)
+            *address = x->run->inputs[buffer.slot]->data;
+        else if (buffer.storage == JI_STORAGE_WEIGHT)
+            *address = x->environment->weights[buffer.slot]->data;
+        else if (buffer.storage == JI_STORAGE_CONSTANT)
+            *address = x->environment->constants[buffer.slot]->data;
+        else if (buffer.storage == JI_STORAGE_PREPARED)
+            *address = x->e->prepared[buffer.slot].data;
+    }
+}
+
+/* A slot that has grown once is likely to grow again, as with a longer and longer sequence. */
+static ji_status reserve(const execution *x, const ji_step *step) {
+    const ji_backend *backend = x->environment->backend;
+    int32_t buffer = *list_at(x, step->buffers);
+    ji_plan_buffer facts = x->plan->buffers.items[buffer];
+    ji_memory *slot =
+        (facts.storage == JI_STORAGE_PREPARED ? x->e->prepared : x->w->slots) + facts.slot;
+    size_t bytes = JI_MAX((size_t)x->w->registers[step->value], 1);
+    if (bytes > slot->bytes) {
+        bytes = JI_MAX(bytes, slot->bytes + slot->bytes / 4);
+        if (slot->data)
+            backend->release(0, slot->data);
+        slot->data = backend->allocate(0, bytes);
+        slot->bytes = slot->data ? bytes : 0;
+    }
+    x->w->addresses[buffer] = slot->data;
+    return slot->data ? JI_OK : ji_last_status();
+}
+
+static ji_status check_given_output(const execution *x, const ji_tensor *given, const char *name,
+                                    ji_dtype dtype, int64_t count) {
+    if (given->dtype != dtype)
+        return ji_fail(JI_ERROR_TYPE, "output \"%s\" is %s, but its tensor is %s", name,
+                       ji_dtype_name(dtype), ji_dtype_name(given->dtype));
+    if (given->read_only || given->capacity < 0 || given->backend != x->environment->device)
+        return ji_fail(JI_ERROR_ARGUMENT,
+                       "the tensor for output \"%s\" must be contiguous, writable and on \"%s\"",
+                       name, x->environment->backend->name);
+    if (count > given->capacity)
+        return ji_fail(JI_ERROR_ARGUMENT,
+                       "output \"%s\" has %" PRId64
+                       " elements, but its tensor has room for %" PRId64,
+                       name, count, given->capacity);
+    return JI_OK;
+}
+
+static ji_status find_output(execution *x, const ji_step *step) {
+    int32_t buffer = *list_at(x, step->buffers);
+    ji_plan_buffer facts = x->plan->buffers.items[buffer];
+    int32_t rank = step->sizes.count;
+    int64_t shape[JI_MAX_RANK];
+    int64_t count = 1;
+    for (int32_t axis = 0; axis < rank; axis++) {
+        shape[axis] = x->w->registers[list_at(x, step->sizes)[axis]];
+        if (__builtin_mul_overflow(count, shape[axis], &count))
+            return ji_fail(JI_ERROR_SHAPE, "output \"%s\" is too large", text_at(x, step->text));
+    }
+    ji_tensor *output = x->run->outputs[facts.slot];
+    if (output) {
+        ji_status status =
+            check_given_output(x, output, text_at(x, step->text), facts.dtype, count);
+        if (status != JI_OK)
+            return status;
+        ji_tensor_set_shape(output, rank, shape);
+    } else {
+        output = x->run->shapes_only
+                     ? ji_tensor_describe(facts.dtype, rank, shape)
+                     : ji_tensor_allocate(x->environment->device, facts.dtype, rank, shape);
+        if (!output)
+            return ji_last_status();
+        x->w->made[buffer] = output;
+    }
+    x->w->addresses[buffer] = output->data;
+    x->outputs_found++;
+    return JI_OK;
+}
+
+static void hand_over_outputs(const execution *x, bool succeeded) {
+    for (int32_t i = 0; i < x->plan->buffers.count; i++) {
+        ji_tensor **made = &x->w->made[i];
+        if (!*made)
+            continue;
+        if (succeeded)
+            x->run->outputs[x->plan->buffers.items[i].slot] = *made;
+        else
+            ji_tensor_free(*made);
+        *made = NULL;
+    }
+}
+
+/* ---- Work */
+
+static ji_status launch(const execution *x, const ji_step *step, void *entry) {
+    ji_workspace *w = x->w;
+    if (w->registers[step->pieces] == 0)
+        return JI_OK;
+    for (int32_t i = 0; i < step->buffers.count; i++)
+        w->buffer_arguments[i] = w->addresses[list_at(x, step->buffers)[i]];
+    for (int32_t i = 0; i < step->sizes.count; i++)
+        w->size_arguments[i] = w->registers[list_at(x, step->sizes)[i]];
+    ji_launch arguments = {
+        .struct_size = sizeof arguments,
+        .code = x->e->code,
+        .entry = entry,
+        .buffers = w->buffer_arguments,
+        .sizes = w->size_arguments,
+        .buffer_count = step->buffers.count,
+        .size_count = step->sizes.count,
+        .work = w->registers[step->work],
+        .pieces = w->registers[step->pieces],
+        .scratch_bytes = step->scratch_bytes,
+        .stream = x->run->stream,
+    };
+    x->counts[JI_COUNTER_LAUNCHES]++;
+    x->counts[JI_COUNTER_BYTES_MOVED] += w->registers[step->value];
+    return x->environment->backend->launch(w->queue, &arguments);
+}
+
+static ji_status call_host(const execution *x, const ji_step *step) {
+    const char *name = text_at(x, step->text);
+    const ji_extern_binding *binding = x->environment->externs;
+    while (binding && strcmp(binding->name, name) != 0)
+        binding = binding->next;
+    if (!binding)
+        return ji_fail(JI_ERROR_ARGUMENT, "\"%s\" has no function: call ji_program_bind_extern",
+                       name);
+
+    ji_workspace *w = x->w;
+    int32_t input_count = step->buffers.count - step->result_count;
+    const int32_t *sizes = list_at(x, step->sizes);
+    for (int32_t i = 0; i < step->buffers.count; i++) {
+        int32_t buffer = list_at(x, step->buffers)[i];
+        int32_t rank = *sizes++;
+        int64_t shape[JI_MAX_RANK];
+        for (int32_t axis = 0; axis < rank; axis++)
+            shape[axis] = w->registers[*sizes++];
+        ji_tensor *tensor = w->call_arguments[i] = &w->call_tensors[i];
+        *tensor = (ji_tensor){.data = w->addresses[buffer], .references = 1};
+        tensor->dtype = x->plan->buffers.items[buffer].dtype;
+        tensor->backend = x->environment->device;
+        tensor->read_only = i < input_count;
+        ji_tensor_set_shape(tensor, rank, shape);
+        tensor->capacity = ji_tensor_count(tensor);
+    }
+    x->counts[JI_COUNTER_EXTERN_CALLS]++;
+    ji_set_error(JI_OK, "it gave no reason");
+    ji_status status = binding->function(binding->context, input_count, w->call_arguments,
+                                         step->result_count, w->call_arguments + input_count);
+    return status == JI_OK ? JI_OK : ji_fail(status, "\"%s\" failed: %s", name, ji_last_error());
+}
+
+static ji_status take_step(execution *x, const ji_step *step, void *entry) {
+    bool works = !x->run->shapes_only;
+    switch ((ji_step_kind)step->kind) {
+    case JI_STEP_CHECK:
+        return x->w->registers[step->value] ? JI_OK : fail_check(x, step);
+    case JI_STEP_OUTPUT:
+        return find_output(x, step);
+    case JI_STEP_BIND:
+        return bind_size(x, step);
+    case JI_STEP_RESERVE:
+        return works ? reserve(x, step) : JI_OK;
+    case JI_STEP_LAUNCH:
+        return works ? launch(x, step, entry) : JI_OK;
+    default:
+        return works ? call_host(x, step) : JI_OK;
+    }
+}
+
+static ji_status take_steps(execution *x, int32_t count, const ji_step *steps, void **entries) {
+    ji_status status = JI_OK;
+    find_outside_buffers(x);
+    for (int32_t i = 0, done = 0; status == JI_OK && i < count; done = steps[i++].operations) {
+        if (x->run->shapes_only && x->outputs_found == x->run->output_count)
+            break;
+        status = operate(x, done, steps[i].operations);
+        if (status == JI_OK)
+            status = take_step(x, &steps[i], entries[i]);
+    }
+    return status;
+}
+
+ji_status ji_executable_prepare(ji_executable *e) {
+    const ji_plan *plan = &e->plan;
+    if (plan->preparation.count == 0)
+        return JI_OK;
+    int64_t uncounted[JI_COUNTERS] = {0};
+    execution x = {e, plan, e->environment, &(ji_run_spec){0}, ji_workspace_take(e), uncounted, 0};
+    if (!x.w)
+        return ji_last_status();
+    ji_status status = take_steps(&x, plan->preparation.count, plan->preparation.items, e->entries);
+    ji_workspace_free(e, x.w); /* its slots may be far larger than a run needs */
+    return status;
+}
+
+ji_status ji_execute(ji_executable *e, const ji_run_spec *run, int64_t *counts) {
+    const ji_plan *plan = &e->plan;
+    execution x = {e, plan, e->environment, run, ji_workspace_take(e), NULL, 0};
+    if (!x.w)
+        return ji_last_status();
+    x.counts = counts;
+    read_sources(&x);
+    ji_status status =
+        take_steps(&x, plan->steps.count, plan->steps.items, e->entries + plan->preparation.count);
+    hand_over_outputs(&x, status == JI_OK);
+    ji_workspace_return(e, x.w);
+    return status;
+}

@@ -1,0 +1,79 @@
+/* Running a plan. This needs nothing of the compiler. */
+#ifndef JI_EXECUTE_H
+#define JI_EXECUTE_H
+
+#include <jitind_backend.h>
+#include <pthread.h>
+
+#include "runtime/plan.h"
+
+enum {
+    JI_COUNTERS = JI_COUNTER_EXTERN_CALLS + 1
+};
+
+typedef struct ji_extern_binding {
+    struct ji_extern_binding *next;
+    ji_extern_function *function;
+    void *context;
+    char name[];
+} ji_extern_binding;
+
+/* What a program lends to its plans. */
+typedef struct ji_environment {
+    const ji_backend *backend;
+    const ji_backend *device; /* as a tensor names it: NULL for the CPU */
+    const ji_settings *settings;
+    ji_tensor **weights;
+    ji_tensor **constants;
+    ji_extern_binding *externs;
+} ji_environment;
+
+typedef struct ji_memory {
+    void *data;
+    size_t bytes;
+} ji_memory;
+
+/* A plan with its code loaded. Any number of threads may execute one at a time. */
+typedef struct ji_executable {
+    const ji_environment *environment;
+    void *block; /* which `plan` points into */
+    ji_plan plan;
+    void *code;
+    void **entries; /* for each step of the preparation, then of a run */
+    int32_t kernel_count;
+    ji_memory *prepared;
+    pthread_mutex_t lock;
+    struct ji_workspace *idle;
+} ji_executable;
+
+/* Takes a block from ji_plan_pack, whether or not it succeeds. */
+ji_executable *ji_executable_open(const ji_environment *environment, void *block, size_t bytes);
+void ji_executable_close(ji_executable *e);
+
+/* Computes all that depends on the weights alone. No run may be in progress. */
+ji_status ji_executable_prepare(ji_executable *e);
+
+/* Inputs and outputs are in their declared order, and the inputs have passed the guards.
+ * Adds to `counts`, which is indexed by ji_counter. */
+ji_status ji_execute(ji_executable *e, const ji_run_spec *run, int64_t *counts);
+
+/* ---- What executable.c gives to execute.c: the state of one run, kept for later ones */
+
+typedef struct ji_workspace {
+    struct ji_workspace *next;
+    void *queue;
+    int64_t *registers;
+    void **addresses; /* by buffer */
+    ji_memory *slots;
+    ji_tensor **made; /* by buffer: the outputs that this run has allocated */
+    void **buffer_arguments;
+    int64_t *size_arguments;
+    ji_tensor *call_tensors; /* for the host's functions */
+    ji_tensor **call_arguments;
+} ji_workspace;
+
+ji_workspace *ji_workspace_take(ji_executable *e);
+void ji_workspace_return(ji_executable *e, ji_workspace *w);
+void ji_workspace_free(const ji_executable *e, ji_workspace *w);
+
+#endif
