@@ -57,7 +57,7 @@ def rsub(c: Call, a: Value, b: Operand, alpha: Operand) -> Value:
     return c.g.sub(b, _times_alpha(c, a, alpha))
 
 
-@lowers("div")
+@lowers("div", "true_divide")
 def div(c: Call, a: Value, b: Operand, rounding_mode: str | None = None) -> Value:
     return {None: c.g.div, "floor": c.g.floor_div, "trunc": c.g.trunc_div}[rounding_mode](a, b)
 
