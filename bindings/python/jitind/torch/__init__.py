@@ -1,0 +1,7 @@
+"""PyTorch's models on jitind, through torch.compile or without it. See docs/pytorch.md."""
+
+from jitind.torch.compiled import CompiledModel, compile
+from jitind.torch.fallbacks import FallbackWarning
+from jitind.torch.weights import refresh
+
+__all__ = ["CompiledModel", "FallbackWarning", "compile", "refresh"]

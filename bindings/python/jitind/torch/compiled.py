@@ -1,0 +1,221 @@
+"""jitind.compile: a model that runs without Dynamo, and with little work on each call."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sympy
+import torch
+from torch._guards import TracingContext, tracing
+from torch.fx._pytree import tree_flatten_spec
+from torch.fx.immutable_collections import immutable_dict, immutable_list
+from torch.utils._pytree import (
+    SUPPORTED_NODES,
+    TreeSpec,
+    tree_flatten,
+    tree_structure,
+    tree_unflatten,
+)
+
+import jitind
+from jitind.torch.capture import Capture
+from jitind.torch.executable import Runner, build
+from jitind.torch.options import Options, read_options
+from jitind.torch.signature import Sizes
+from jitind.torch.source import Source, tuple_of
+from jitind.torch.tracing import Opaque, Trace, fake_tensor, new_fake_mode
+
+_MOST_REMEMBERED_SHAPES = 4096
+_tracing_lock = threading.RLock()  # PyTorch traces on one thread at a time
+
+
+def compile(
+    model: Any,
+    example_inputs: Any,
+    dynamic_shapes: Any = None,
+    *,
+    example_kwargs: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> CompiledModel:
+    """Compiles a module, an FX graph, an ExportedProgram or a function. See docs/pytorch.md.
+
+    `example_inputs` is a tuple or a list of the positional arguments, or else the only one.
+    `dynamic_shapes` is as for torch.export.export. The options are `freeze`, `implicit_fallbacks`
+    and the library's settings.
+    """
+    is_sequence = type(example_inputs) in (tuple, list)
+    args = tuple(example_inputs) if is_sequence else (example_inputs,)
+    chosen = read_options(options, freeze=True)
+    return CompiledModel(model, args, dict(example_kwargs or {}), dynamic_shapes, chosen)
+
+
+class CompiledModel:
+    """What jitind.compile returns. Call it as the model was called in the example."""
+
+    def __init__(
+        self,
+        model: Any,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        dynamic_shapes: Any,
+        options: Options,
+    ) -> None:
+        self._capture = functools.partial(Capture, model, dynamic_shapes=dynamic_shapes)
+        self._options = options
+        with _tracing_lock:
+            self._model = _Dispatcher(self._capture(args, kwargs), options)
+        self._model.choose(self._model.flatten(args, kwargs))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        model = self._model
+        if not model.capture.is_current():
+            model = self._follow(args, kwargs)
+        if kwargs or len(args) != model.plain_count:
+            args = model.flatten(args, kwargs)
+        try:
+            run = model.runners[model.key(*args)]
+        except (KeyError, AttributeError, TypeError):
+            run = None
+        outputs = (run or model.choose(args))(*model.capture.state, *args)
+        return model.unflatten(outputs)
+
+    def _follow(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Dispatcher:
+        with _tracing_lock:
+            if self._model.capture.follow():
+                self._model.write_key()
+            else:
+                self._model = _Dispatcher(self._capture(args, kwargs), self._options)
+            return self._model
+
+
+@dataclass
+class _Variant:
+    """A trace of the exported graph down to jitind's ops, and the calls for which it holds."""
+
+    mode: Hashable
+    guards: list[Any]  # over the export's symbols
+    run: Runner
+
+    def serves(self, mode: Hashable, sizes: Sizes) -> bool:
+        return mode == self.mode and all(g.xreplace(sizes) is sympy.true for g in self.guards)
+
+
+class _Dispatcher:
+    """Finds the variant for a call. Inputs are checked once, and then known by their key."""
+
+    def __init__(self, capture: Capture, options: Options) -> None:
+        self.capture = capture
+        self.runners: dict[Hashable, Runner] = {}
+        self._options = options
+        self._variants: list[_Variant] = []
+        self._inputs, self._outputs = capture.program.call_spec
+        count = len(capture.signature.fakes)
+        is_plain = self._inputs == tree_structure(((0,) * count, {}))
+        self.plain_count = count if is_plain else None
+        self.unflatten = _unflattener(self._outputs)
+        self.write_key()
+
+    def write_key(self) -> None:
+        fakes = self.capture.signature.fakes
+        source = Source(len(fakes))
+        pairs = list(zip(source.parameters, map(torch.is_tensor, fakes), strict=True))
+        tensors = [
+            *map(source.name, self.capture.state),
+            *(a for a, is_tensor in pairs if is_tensor),
+        ]
+        wants = tuple_of(f"{tensor}.requires_grad" for tensor in tensors)
+        gradients = f"{source.name(torch.is_grad_enabled)}() and {wants}"
+        autocast = (
+            f"{source.name(torch._C._is_any_autocast_enabled)}() and {source.name(_autocast)}()"
+        )
+        kinds = (f"{a}.shape, {a}.dtype" if is_tensor else f"repr({a})" for a, is_tensor in pairs)
+        self.key = source.returning(tuple_of([gradients, autocast, *kinds]))
+
+    def flatten(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """The leaves in the example's order, whatever the order of keywords and keys."""
+        leaves, structure = tree_flatten((args, kwargs))
+        if structure == self._inputs:
+            return tuple(leaves)
+        try:
+            ordered = tree_flatten_spec((args, kwargs), self._inputs)
+        except (LookupError, TypeError, RuntimeError):
+            ordered = []
+        if sorted(map(id, ordered)) != sorted(map(id, leaves)) or not ordered:
+            given, due = _outline(structure), _outline(self._inputs)
+            raise jitind.ArgumentError(f"the arguments are {given} where the model takes {due}")
+        return tuple(ordered)
+
+    def choose(self, inputs: Sequence[Any]) -> Runner:
+        sizes = self.capture.signature.check(inputs)
+        key = self.key(*inputs)
+        gradients, autocast = key[:2]
+        squeezes = self.capture.signature.squeezes(sizes)
+        mode = gradients if gradients and any(gradients) else None, autocast, squeezes
+        with _tracing_lock:
+            variant = next((v for v in self._variants if v.serves(mode, sizes)), None)
+            if variant is None:
+                fixed = {symbol for term in squeezes for symbol in term.free_symbols}
+                variant = self._trace(inputs, sizes, mode, fixed)
+                if not variant.serves(mode, sizes):
+                    small = {symbol for symbol, size in sizes.items() if size < 2}
+                    variant = self._trace(inputs, sizes, mode, fixed | small)
+            if len(self.runners) == _MOST_REMEMBERED_SHAPES:
+                self.runners.clear()
+            self.runners[key] = variant.run
+        return variant.run
+
+    def _trace(
+        self, inputs: Sequence[Any], sizes: Sizes, mode: Hashable, fixed: set[Any]
+    ) -> _Variant:
+        state, options = self.capture.state, self._options
+        frozen = self.capture.freezable() if options.freeze else []
+        build_inference = functools.partial(build, options=options, examples=state, frozen=frozen)
+        fake_mode: Any = new_fake_mode()
+        env = fake_mode.shape_env
+        with fake_mode:
+            fakes = [fake_tensor(x, x.shape, x.stride()) for x in state]
+            stand_ins, renamed = self.capture.signature.stand_ins(inputs, sizes, env, fixed)
+        with tracing(TracingContext(fake_mode)):
+            module, arguments = Opaque(self.capture), [*fakes, *stand_ins]
+            trace = Trace(module, arguments, options, build_inference, static=True)
+        exported = {new: old for old, new in renamed.items() if old not in fixed}
+        guards = [guard.expr.xreplace(exported) for guard in env.guards]
+        guards += [sympy.Eq(symbol, sizes[symbol]) for symbol in fixed]
+        self._variants.append(_Variant(mode, guards, trace.guarded(trace.bare())))
+        return self._variants[-1]
+
+
+def _autocast() -> Hashable:
+    return torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")
+
+
+def _unflattener(structure: TreeSpec) -> Callable[[Sequence[Any]], Any]:
+    """Gives plain lists and dictionaries, even where an FX graph has its immutable ones."""
+    source = Source(1)
+    places = iter(range(structure.num_leaves))
+
+    def text(node: TreeSpec) -> str:
+        if node.is_leaf():
+            return f"a0[{next(places)}]"
+        children = tuple_of(map(text, node.children()))
+        if node.type is tuple:
+            return children
+        if node.type in (list, immutable_list):
+            return f"list({children})"
+        if node.type in (dict, immutable_dict):
+            return f"dict(zip({source.name(node.context)}, {children}))"
+        unflatten = SUPPORTED_NODES[node.type].unflatten_fn
+        return f"{source.name(unflatten)}(list({children}), {source.name(node.context)})"
+
+    return source.returning(text(structure))
+
+
+def _outline(structure: TreeSpec) -> str:
+    """Arguments with their leaves left out, as in `(_, [_, _], mask=_)`."""
+    args, kwargs = tree_unflatten([sympy.Symbol("_")] * structure.num_leaves, structure)
+    parts = [*map(repr, args), *(f"{name}={value!r}" for name, value in kwargs.items())]
+    return f"({', '.join(parts)})"

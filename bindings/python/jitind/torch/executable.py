@@ -1,0 +1,84 @@
+"""Turns one of AOTAutograd's graphs into a Python function that runs a jitind program."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import torch
+from torch._subclasses.fake_tensor import unset_fake_temporarily
+from torch.fx import GraphModule, Node
+from torch.utils._pytree import tree_leaves
+
+import jitind
+from jitind.torch.convert import convert
+from jitind.torch.fallbacks import Fallbacks
+from jitind.torch.inputs import Inputs
+from jitind.torch.options import Options
+from jitind.torch.outputs import RESULTS, Outputs
+from jitind.torch.source import Source, tuple_of
+from jitind.torch.weights import FrozenWeights
+
+Runner = Callable[..., Sequence[Any]]  # from flat arguments to flat outputs
+
+
+@unset_fake_temporarily()  # weights and constants are real tensors
+def build(
+    module: GraphModule,
+    options: Options,
+    examples: Sequence[Any] = (),
+    frozen: Collection[int] = (),
+) -> Runner:
+    """The graph is functional, but for a last `copy_` into each argument that it updates.
+
+    The arguments at the places in `frozen` become weights, and `examples` holds their values.
+    """
+    graph = torch.fx.Graph()
+    returned = tree_leaves(graph.graph_copy(module.graph, {}))
+    placeholders = list(graph.find_nodes(op="placeholder"))
+    copies = list(graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default))
+    updated = [placeholders.index(copy.args[0]) for copy in copies]
+    arguments = {node: place for place, node in enumerate(placeholders) if place not in updated}
+    outputs = Outputs(returned, arguments | dict(zip(copies, updated, strict=True)))
+    for copy in copies:
+        copy.target = torch.ops.aten.copy.default
+    graph.output([*outputs.computed, *copies])
+
+    g = jitind.Graph()
+    inputs = Inputs(g, placeholders, {i: examples[i] for i in frozen if i not in updated})
+    fallbacks = Fallbacks(inputs.symbols)
+    fallback = fallbacks if options.implicit_fallbacks else None
+    values = convert(g, GraphModule(module, graph), inputs.values, fallback, inputs.seed)
+    outputs.declare(g, values[: len(outputs.computed)])
+    for place, value in zip(updated, values[len(outputs.computed) :], strict=True):
+        g.update(inputs.declared[place], value)
+
+    source = Source(len(placeholders))
+    if values or _has_assertions(graph):
+        program = g.compile(**options.settings)
+        program.return_as(torch.Tensor)
+        for name, function in fallbacks.functions.items():
+            program.bind_extern(name, function)
+        if inputs.weight_names:
+            FrozenWeights(program, inputs.weight_names, examples).write_check(source)
+        _write_run(source, program, inputs, updated)
+    return source.returning(f"[{', '.join(outputs.write(source))}]")
+
+
+def _has_assertions(graph: torch.fx.Graph) -> bool:
+    calls: list[Node] = [node for node in graph.nodes if node.op == "call_function"]
+    return any(node.is_impure() for node in calls)
+
+
+def _write_run(source: Source, program: jitind.Program, inputs: Inputs, updated: list[int]) -> None:
+    if updated:
+        tensors = tuple_of(source.parameters[place] for place in updated)
+        source.do(f"{source.name(torch.autograd.graph.increment_version)}({tensors})")
+    passed = [source.parameters[place] for place in inputs.passed]
+    if inputs.has_seed:
+        passed.append(f"{source.name(_draw_seed)}()")
+    source.do(f"{RESULTS} = {source.name(program)}({', '.join(passed)})")
+
+
+def _draw_seed() -> torch.Tensor:
+    return torch.empty((), dtype=torch.int64, device="cpu").random_()

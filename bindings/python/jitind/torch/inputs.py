@@ -1,0 +1,115 @@
+"""Declares the placeholders of an FX graph as the inputs and weights of a jitind graph."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import free_symbols
+
+import jitind
+from jitind import Graph, Value
+from jitind.torch.convert import DTYPES, size_from_sympy
+from jitind.torch.lowerings.sizes import LARGEST_SIZE, SYMBOLIC, Symbols
+from jitind.torch.symbols import expression, scalar_dtype
+
+
+class Inputs:
+    """`values` has what each placeholder became, and `passed` the places of those a run takes.
+
+    Dimensions get no range. PyTorch's guards have checked them before a run, and the least size
+    that they record, 2, is a convention that an exported graph is not held to.
+    """
+
+    def __init__(self, g: Graph, nodes: list[Node], frozen: Mapping[int, torch.Tensor]) -> None:
+        self.values: list[Any] = [None] * len(nodes)
+        self.passed: list[int] = []
+        self.weight_names: dict[int, str | None] = dict.fromkeys(frozen)
+        self.symbols: Symbols = {}
+        self._g = g
+        self._nodes = nodes
+        self._seed: Value | None = None
+
+        fakes = dict(enumerate(node.meta.get("val") for node in nodes))
+        tensors = {place: fake for place, fake in fakes.items() if isinstance(fake, torch.Tensor)}
+        self._layout_symbols = free_symbols(list(tensors.values()))
+        for place, fake in tensors.items():
+            if nodes[place].users and place in frozen:
+                self._declare_weight(place, frozen[place])
+            elif nodes[place].users or free_symbols(fake.shape):
+                self._declare_tensor(place, fake)
+        for place, fake in fakes.items():
+            if place not in tensors:
+                self.values[place] = self._scalar(place, fake)
+        self.declared = list(self.values)  # as ji_update needs them
+        for place in tensors.keys() & self.passed:
+            self._tie_sizes(place, tensors[place])
+
+    @property
+    def has_seed(self) -> bool:
+        return self._seed is not None
+
+    def seed(self) -> Value:
+        """The last input, if any op asks for it."""
+        if self._seed is None:
+            self._seed = self._g.input_scalar("seed", jitind.i64)
+        return self._seed
+
+    def _declare_weight(self, place: int, tensor: torch.Tensor) -> None:
+        name = self.weight_names[place] = self._nodes[place].name
+        _dtype(name, tensor)
+        self.values[place] = self._g.weight(name, tensor.detach())
+
+    def _declare_tensor(self, place: int, fake: torch.Tensor) -> None:
+        name = self._nodes[place].name
+        terms = [expression(size) for size in fake.shape]
+        shape = [str(t) if t.is_Atom else f"{name}_{axis}" for axis, t in enumerate(terms)]
+        value = self.values[place] = self._g.input(name, _dtype(name, fake), ", ".join(shape))
+        self.passed.append(place)
+        for term, size in zip(terms, value.shape, strict=True):
+            if term.is_Symbol:
+                self.symbols[term] = size
+
+    def _scalar(self, place: int, fake: Any) -> Any:
+        if not isinstance(fake, SYMBOLIC):
+            return fake
+        node, term = self._nodes[place], fake.node.expr
+        if term.free_symbols <= self.symbols.keys() and not isinstance(fake, torch.SymFloat):
+            return size_from_sympy(self._g, term, self.symbols)
+        value = self._g.input_scalar(node.name, scalar_dtype(fake))
+        self.passed.append(place)
+        is_operand = all(torch.Tag.pointwise in getattr(u.target, "tags", ()) for u in node.users)
+        if isinstance(fake, torch.SymFloat) or (is_operand and term not in self._layout_symbols):
+            return value
+        lowest = 0 if isinstance(fake, torch.SymBool) or term.is_nonnegative else -LARGEST_SIZE
+        self.symbols[term] = self._g.item(value, lowest, LARGEST_SIZE)
+        return self.symbols[term]
+
+    def _tie_sizes(self, place: int, fake: torch.Tensor) -> None:
+        """Gives an axis whose size is a formula that formula, so that ops can see what matches."""
+        g = self._g
+        for axis, term in enumerate(map(expression, fake.shape)):
+            if term.is_Atom:
+                continue
+            value = self.values[place]
+            self._solve(term, value.shape[axis])
+            if term.free_symbols <= self.symbols.keys():
+                self.values[place] = g.narrow(
+                    value, axis, 0, size_from_sympy(g, term, self.symbols)
+                )
+
+    def _solve(self, term: Any, size: Any) -> None:
+        """Finds n from a size a * n + b, as with a dimension that is derived from an unseen one."""
+        offset, rest = term.as_coeff_Add()
+        factor, symbol = rest.as_coeff_Mul()
+        if symbol.is_Symbol and symbol not in self.symbols:
+            self.symbols[symbol] = (size - int(offset)) // int(factor)
+
+
+def _dtype(name: str, tensor: torch.Tensor) -> jitind.DType:
+    if tensor.dtype not in DTYPES or tensor.layout != torch.strided or not tensor.is_cpu:
+        kind = f"{tensor.dtype}, {tensor.layout}, on {tensor.device}"
+        raise jitind.UnsupportedError(f"the input {name} is not supported: it is {kind}")
+    return DTYPES[tensor.dtype]

@@ -1,0 +1,163 @@
+"""What an exported graph asks of its inputs: their dtypes, sizes, ranges and constant values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import sympy
+import torch
+from torch._dynamo.source import ConstantSource
+from torch.export import ExportedProgram
+from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, free_symbols
+
+import jitind
+from jitind.torch.symbols import expression, memory_order
+from jitind.torch.tracing import fake_tensor
+
+Sizes = dict[Any, Any]  # from the export's symbols to their values, in SymPy
+
+_SQUEEZES = (torch.ops.aten.squeeze, torch.ops.aten.squeeze_, torch.ops.aten.squeeze_copy)
+
+
+class Signature:
+    def __init__(
+        self, program: ExportedProgram, nodes: Sequence[Node], dims: Mapping[tuple[int, int], Any]
+    ) -> None:
+        """`dims` has the torch.export.Dim, where it is known, for an input's place and an axis."""
+        self._nodes = nodes
+        self.fakes = [node.meta.get("val") for node in nodes]
+        self._names: dict[Any, str] = {}
+        # Export records a least size of 2 where none was declared, and means it to allow less.
+        self._ranges = {
+            symbol: (0 if bounds.lower == 2 else bounds.lower, bounds.upper)
+            for symbol, bounds in program.range_constraints.items()
+        }
+        for (place, axis), dim in dims.items():
+            for symbol in expression(self.fakes[place].shape[axis]).free_symbols:
+                root = getattr(dim, "root", dim)
+                self._names[symbol] = root.__name__
+                self._ranges[symbol] = root.min, root.max
+        self._symbols = free_symbols([x for x in self.fakes if _sizes_of(x)])
+        self._guards = self._export_guards()
+        self._squeezed = [
+            term
+            for node in program.graph.nodes
+            for term in _squeezed_sizes(node)
+            if term.free_symbols and term.free_symbols <= set(self._symbols)
+        ]
+
+    def _export_guards(self) -> list[Any]:
+        """What the model's own branches assumed, where export was left to work the ranges out."""
+        sizes = [size for fake in self.fakes for size in _sizes_of(fake)]
+        envs = {size.node.shape_env for size in sizes if isinstance(size, torch.SymInt)}
+        guards = [env.replace(guard.expr) for env in envs for guard in env.guards]
+        return [guard for guard in guards if not _holds_from_two(guard)]
+
+    def check(self, inputs: Sequence[Any]) -> Sizes:
+        """Raises unless the inputs fit, and returns the value of each dynamic size."""
+        axes = []
+        for node, fake, given in zip(self._nodes, self.fakes, inputs, strict=True):
+            _check_kind(node.name, fake, given)
+            values = given.shape if isinstance(fake, torch.Tensor) else [given]
+            for axis, (size, value) in enumerate(zip(_sizes_of(fake), values, strict=False)):
+                place = f"axis {axis} of {node.name}" if torch.is_tensor(fake) else node.name
+                axes.append((expression(size), value, place))
+        sizes: Sizes = {}
+        for term, value, place in sorted(axes, key=lambda axis: not axis[0].is_Atom):
+            self._bind(term, value, place, sizes)
+        for guard in self._guards:
+            if guard.xreplace(sizes) is sympy.false:
+                values = ", ".join(f"{self._show(s)} is {sizes[s]}" for s in guard.free_symbols)
+                raise jitind.ShapeError(f"the model was traced for {self._show(guard)}; {values}")
+        return sizes
+
+    def _bind(self, term: Any, value: int, place: str, sizes: Sizes) -> None:
+        offset, rest = term.xreplace(sizes).as_coeff_Add() if not term.is_Atom else (0, term)
+        factor, symbol = rest.as_coeff_Mul()
+        if symbol.is_Symbol and symbol not in sizes:
+            size = sizes[symbol] = (sympy.Integer(value) - offset) // factor
+            lowest, highest = self._ranges.get(symbol, (size, size))
+            if not lowest <= size <= highest:
+                limit = f"{lowest} to {highest}".replace("to int_oo", "and up")
+                name = self._show(symbol)
+                raise jitind.ShapeError(f"{name} is {size} at {place}, outside its range {limit}")
+        if term.xreplace(sizes) != value:
+            due = f"{self._show(term)} = {term.xreplace(sizes)}" if term.free_symbols else term
+            raise jitind.ShapeError(f"{place} is {value} where the model takes {due}")
+
+    def _show(self, term: Any) -> str:
+        return str(term.xreplace({s: sympy.Symbol(name) for s, name in self._names.items()}))
+
+    def squeezes(self, sizes: Sizes) -> tuple[Any, ...]:
+        """The dynamic sizes that are 1 where the graph squeezes them, which changes its ranks."""
+        return tuple(term for term in self._squeezed if term.xreplace(sizes) == 1)
+
+    def stand_ins(
+        self, inputs: Sequence[Any], sizes: Sizes, env: ShapeEnv, fixed: set[Any]
+    ) -> tuple[list[Any], Sizes]:
+        """Fake inputs in the current fake mode, and the symbol of `env` for each of the export's.
+
+        The symbols in `fixed` keep their values. The others are traced as at least 2.
+        """
+        hints = {s: size if s in fixed else max(size, 2) for s, size in sizes.items()}
+        renamed = {
+            symbol: env.create_symbol(
+                int(hint),
+                ConstantSource(str(symbol)),
+                DimDynamic.STATIC if symbol in fixed else DimDynamic.DYNAMIC,
+            )
+            for symbol, hint in hints.items()
+        }
+
+        def size_of(size: Any) -> Any:
+            term = expression(size)
+            hint = int(term.xreplace(hints))
+            return env.create_symintnode(sympy.sympify(term.xreplace(renamed)), hint=hint)
+
+        def stand_in(fake: Any, given: Any) -> Any:
+            if not isinstance(fake, torch.Tensor):
+                return size_of(fake) if isinstance(fake, torch.SymInt) else given
+            shape = [size_of(size) for size in fake.shape]
+            strides, step = [0] * fake.ndim, 1
+            for axis in reversed(memory_order(fake)):
+                strides[axis], step = step, step * torch.sym_max(shape[axis], 1)
+            return fake_tensor(given, shape, strides)
+
+        return list(map(stand_in, self.fakes, inputs)), renamed
+
+
+def _sizes_of(fake: Any) -> Sequence[Any]:
+    if isinstance(fake, torch.Tensor):
+        return fake.shape
+    return [fake] if isinstance(fake, torch.SymInt) else []
+
+
+def _holds_from_two(guard: Any) -> bool:
+    """Whether it follows from export's convention that dynamic sizes are at least 2."""
+    shifted = {s: sympy.Dummy(integer=True, nonnegative=True) + 2 for s in guard.free_symbols}
+    return guard.xreplace(shifted) is sympy.true
+
+
+def _squeezed_sizes(node: Node) -> list[Any]:
+    if getattr(node.target, "overloadpacket", None) not in _SQUEEZES:
+        return []
+    shape = node.all_input_nodes[0].meta["val"].shape
+    axes: Any = node.args[1] if len(node.args) > 1 else node.kwargs.get("dim", range(len(shape)))
+    axes = [axes] if isinstance(axes, int) else axes
+    return [expression(shape[axis]) for axis in axes if shape]
+
+
+def _check_kind(name: str, fake: Any, given: Any) -> None:
+    if isinstance(fake, torch.Tensor):
+        if not isinstance(given, torch.Tensor) or given.dtype != fake.dtype:
+            kind = given.dtype if isinstance(given, torch.Tensor) else type(given).__name__
+            raise jitind.DTypeError(f"{name} is {kind} where the model takes {fake.dtype}")
+        if given.ndim != fake.ndim:
+            raise jitind.ShapeError(f"{name} has rank {given.ndim}, not {fake.ndim}")
+    elif isinstance(fake, torch.SymInt):
+        if type(given) is not int:
+            raise jitind.DTypeError(f"{name} is {type(given).__name__} where the model takes int")
+    elif repr(given) != repr(fake):
+        raise jitind.ArgumentError(f"{name} is {given!r}, but was fixed at {fake!r} by tracing")

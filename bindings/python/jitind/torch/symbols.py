@@ -1,0 +1,53 @@
+"""Small questions about PyTorch's symbolic sizes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import sympy
+import torch
+
+import jitind
+
+_GUESSED_SIZE = sympy.Integer(64)  # for a size that depends on data
+
+
+def expression(size: Any) -> Any:
+    """An int or a SymInt, in SymPy."""
+    return size.node.expr if isinstance(size, torch.SymInt) else sympy.Integer(size)
+
+
+def scalar_dtype(fake: object) -> jitind.DType:
+    if isinstance(fake, torch.SymBool | bool):
+        return jitind.bool
+    return jitind.f64 if isinstance(fake, torch.SymFloat | float) else jitind.i64
+
+
+def example_layout(fake: torch.Tensor) -> tuple[list[int], list[int]]:
+    """A shape and strides that the tensor could have. Asking for them adds no guard."""
+    sizes: list[Any] = [*fake.shape, *fake.stride()]
+    known = [size if isinstance(size, int) else size.node.hint for size in sizes]
+    if None in known:
+        terms = map(expression, sizes)
+        known = [int(t.xreplace(dict.fromkeys(t.free_symbols, _GUESSED_SIZE))) for t in terms]
+    return known[: fake.ndim], known[fake.ndim :]
+
+
+def memory_order(fake: torch.Tensor) -> list[int]:
+    """The axes from the outermost in memory to the innermost."""
+    shape, strides = example_layout(fake)
+    moving = [axis for axis in range(fake.ndim) if shape[axis] > 1 and strides[axis]]
+    if 0 in shape or moving == sorted(moving, key=lambda axis: -strides[axis]):
+        return list(range(fake.ndim))
+    return sorted(range(fake.ndim), key=lambda axis: (-strides[axis], shape[axis] == 1))
+
+
+def is_dense(fake: torch.Tensor) -> bool:
+    """Whether the elements fill their memory from its start, in some order of the axes."""
+    shape, strides = example_layout(fake)
+    step = 1
+    for stride, size in sorted(zip(strides, shape, strict=True)):
+        if size != 1 and stride != step:
+            return False
+        step *= size
+    return bool(expression(fake.storage_offset()) == 0)
