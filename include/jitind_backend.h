@@ -26,6 +26,7 @@ typedef struct ji_launch {
     int32_t size_count;
     int64_t work;          /* about how many simple operations on elements it performs */
     int64_t pieces;        /* how many independent pieces that work has */
+    int64_t threads;       /* how many work on each piece, on a device that groups them */
     int64_t scratch_bytes; /* what each worker needs */
     void *stream;
 } ji_launch;

@@ -41,6 +41,7 @@ typedef enum ji_scalar_kind {
 
     /* `op` over the inner axes. MATMUL sums the product of two operands. ATTENTION takes q, k, v
      * and maybe a bias, with the scale in `index`; query i sees the keys up to i + `mask`.
+     * Both have in `bits` the dtype that their operands may be rounded to.
      * ARGSORT stands for a whole row of `index` positions, descending if `bits`. */
     JI_SCALAR_REDUCE,
 } ji_scalar_kind;

@@ -93,8 +93,8 @@ enum {
 };
 
 /* The sum of a * b over the inner axes. Only floats of 32 bits or fewer have a template. */
-static const ji_scalar *contract(ji_lowering *lowering, const ji_scalar *a, const ji_scalar *b,
-                                 bool whole) {
+static const ji_scalar *contract(ji_lowering *lowering, ji_value node, const ji_scalar *a,
+                                 const ji_scalar *b, bool whole) {
     ji_loops *l = lowering->l;
     ji_kernel *k = lowering->kernel;
     if (whole && a->dtype == JI_F32 && has_inner_axis(k)) {
@@ -102,6 +102,7 @@ static const ji_scalar *contract(ji_lowering *lowering, const ji_scalar *a, cons
         s.operand_count = 2;
         s.operands[0] = a;
         s.operands[1] = b;
+        s.bits = node->inputs[0]->dtype;
         return ji_scalar_intern(l, s);
     }
     for (int32_t i = 0; i < k->axes.count; i++) {
@@ -138,7 +139,7 @@ static const ji_scalar *lower_matmul(ji_lowering *lowering, ji_value node, ji_ex
     ji_expr depth = ji_is_constant(b->shape[last - 1]) ? b->shape[last - 1] : a->shape[last];
     ji_expr k = ji_new_axis(lowering, depth, JI_ROLE_INNER);
     const ji_scalar *left = matrix_at(lowering, a, index, index[last - 1], k);
-    return contract(lowering, left, matrix_at(lowering, b, index, k, index[last]), true);
+    return contract(lowering, node, left, matrix_at(lowering, b, index, k, index[last]), true);
 }
 
 /* An implicit matrix product: a row for each output position, a column for each filter, and the
@@ -172,7 +173,7 @@ static const ji_scalar *lower_conv(ji_lowering *lowering, ji_value node, ji_expr
     pixel[1] = ji_expr_add(x, ji_expr_mul(x, group, weight->shape[1]), tap[1]);
     const ji_scalar *patch = ji_padded_at(lowering, image, pixel, 1, inside, NULL);
     bool whole = groups == 1 || ji_expr_estimate(x, filters) >= FEWEST_COLUMNS;
-    return contract(lowering, patch, ji_value_at(lowering, weight, tap, 1), whole);
+    return contract(lowering, node, patch, ji_value_at(lowering, weight, tap, 1), whole);
 }
 
 static const ji_scalar *lower_attention(ji_lowering *lowering, ji_value node, ji_expr *index) {
@@ -197,6 +198,7 @@ static const ji_scalar *lower_attention(ji_lowering *lowering, ji_value node, ji
     ji_expr reaches[] = {[JI_CAUSAL_NONE] = keys, [JI_CAUSAL_END] = ji_expr_sub(x, keys, queries)};
     s.mask = reaches[node->attrs[0]];
     s.index = node->attrs[1];
+    s.bits = node->inputs[0]->dtype;
     return ji_scalar_intern(lowering->l, s);
 }
 

@@ -212,6 +212,7 @@ static ji_status launch(const execution *x, const ji_step *step, void *entry) {
         .size_count = step->sizes.count,
         .work = w->registers[step->work],
         .pieces = w->registers[step->pieces],
+        .threads = w->registers[step->threads],
         .scratch_bytes = step->scratch_bytes,
         .stream = x->run->stream,
     };

@@ -49,6 +49,7 @@ typedef struct ji_step {
     ji_span sizes; /* registers */
     int32_t work;  /* LAUNCH: registers */
     int32_t pieces;
+    int32_t threads;
     int32_t scratch_bytes;
     int32_t result_count; /* EXTERN: how many of the buffers, at the end, it writes */
 } ji_step;

@@ -97,6 +97,7 @@ static void add_launch(ji_planner *p, const ji_task *task) {
     step.sizes = ji_registers_for(p, task->sizes.count, task->sizes.items);
     step.work = ji_register_for(p, task->work);
     step.pieces = ji_register_for(p, task->pieces);
+    step.threads = ji_register_for(p, task->threads);
     step.value = ji_register_for(p, task->frozen ? 0 : bytes_moved(p->l, task));
     ji_add_step(p, step);
     ji_release_buffers(p, task->buffers);

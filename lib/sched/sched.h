@@ -41,6 +41,7 @@ typedef struct ji_task {
     ji_expr_list sizes;
     ji_expr work;
     ji_expr pieces;
+    ji_expr threads;
     int32_t scratch_bytes;
     const ji_kernel *kernel; /* which it carries out, or prepares for */
     bool frozen;
