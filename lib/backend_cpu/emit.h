@@ -8,28 +8,7 @@
 #define JI_EMIT_H
 
 #include "backend_cpu/tile/abi.h"
-#include "sched/sched.h"
-
-typedef struct ji_generator {
-    ji_module *module;
-    ji_loops *l;
-    ji_map routines; /* by name: its number, counted from 1 */
-    ji_text macros;
-    ji_text imports;
-    ji_text kernels;
-    ji_map entries; /* by text, so that equal kernels share their code */
-} ji_generator;
-
-/* One entry point, with the functions that it needs. In its text '$' stands for its name. */
-typedef struct ji_unit {
-    ji_generator *g;
-    ji_loops *l;
-    const ji_kernel *kernel;
-    ji_task task;
-    ji_text text;
-    int32_t first_slot;       /* where its tiles start in the scratch */
-    JI_ARRAY(bool) mentioned; /* by buffer argument: whether the current function uses it */
-} ji_unit;
+#include "codegen/unit.h"
 
 typedef struct ji_nest {
     ji_axis_list outer;
@@ -86,24 +65,13 @@ typedef struct ji_function {
 
 /* ---- generate.c */
 
-ji_unit ji_start_unit(ji_generator *g, const ji_kernel *k);
-void ji_finish_unit(ji_unit *unit);
-
 /* Imports a routine, whose type is one of abi.h's, and returns its name. */
 const char *ji_import(ji_unit *unit, const char *type, const char *name);
-const char *ji_buffer_name(ji_unit *unit, const ji_buffer *buffer);
 
 /* Adds a function to the unit: its header, the declarations that `body` needs, then `body`. */
 void ji_add_function(ji_unit *unit, const char *header, const char *body);
-const char *ji_c_type(ji_dtype dtype);
 
-/* ---- emit_index.c */
-
-const char *ji_c_index(ji_unit *unit, ji_expr e);
-const char *ji_c_address(ji_unit *unit, const ji_buffer *buffer, ji_expr offset);
-
-/* Declares the axes' variables from their flat position, which the C expression gives. */
-const char *ji_c_unflatten(ji_unit *unit, ji_axis_list axes, const char *position);
+/* ---- mask.c */
 
 /* A mask as a rectangle of the tile whose first row and column the variables give. */
 typedef struct ji_bounds {
@@ -119,10 +87,6 @@ ji_nest ji_choose_nest(ji_loops *l, const ji_kernel *k);
 
 /* Settles the shape of the tiles for a nest whose lists are given. */
 void ji_shape_tiles(ji_loops *l, ji_nest *nest, const ji_kernel *k);
-
-static inline ji_axis ji_last_axis(ji_axis_list axes) {
-    return axes.count ? axes.items[axes.count - 1] : (ji_axis){.extent = 1};
-}
 
 static inline ji_axis ji_row_axis(const ji_nest *nest) {
     return ji_last_axis(nest->outer_gives_columns ? nest->inner : nest->outer);

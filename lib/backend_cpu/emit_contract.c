@@ -103,7 +103,7 @@ static void describe(ji_unit *unit, ji_text *fields, operand o) {
 
 static ji_unit start_contraction(ji_generator *g, const ji_kernel *k) {
     ji_unit unit = ji_start_unit(g, k);
-    unit.first_slot = unit.task.scratch_bytes = JI_WORKSPACE;
+    unit.task.scratch_bytes = JI_WORKSPACE;
     return unit;
 }
 

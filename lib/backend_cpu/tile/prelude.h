@@ -6,6 +6,8 @@
 #include "backend_cpu/tile/abi.h"
 #endif
 
+typedef int64_t ji_index;
+
 #define JI_LEAST(a, b) ((a) < (b) ? (a) : (b))
 #define JI_MOST(a, b) ((a) > (b) ? (a) : (b))
 #define JI_ROUTINE(type, number) ((type *)routines[number])

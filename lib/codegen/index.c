@@ -1,7 +1,7 @@
 /* Index expressions as scalar C. What holds no index is computed by the plan, and passed in. */
 #include <inttypes.h>
 
-#include "backend_cpu/emit.h"
+#include "codegen/unit.h"
 
 static void print_index(ji_text *text, ji_unit *unit, ji_expr e, bool bracket);
 
@@ -72,10 +72,10 @@ static const char *pattern_of(const ji_exprs *x, const ji_expr_node *node) {
         [JI_EXPR_MOD] = "ji_mod(#, #)",
         [JI_EXPR_MIN] = "JI_LEAST(#, #)",
         [JI_EXPR_MAX] = "JI_MOST(#, #)",
-        [JI_EXPR_NONNEGATIVE] = "(int64_t)(# >= 0)",
-        [JI_EXPR_ZERO] = "(int64_t)(# == 0)",
-        [JI_EXPR_NONZERO] = "(int64_t)(# != 0)",
-        [JI_EXPR_SELECT] = "(int64_t)(# ? # : #)",
+        [JI_EXPR_NONNEGATIVE] = "(ji_index)(# >= 0)",
+        [JI_EXPR_ZERO] = "(ji_index)(# == 0)",
+        [JI_EXPR_NONZERO] = "(ji_index)(# != 0)",
+        [JI_EXPR_SELECT] = "(ji_index)(# ? # : #)",
     };
     if (is_plain && (node->kind == JI_EXPR_FLOOR_DIV || node->kind == JI_EXPR_MOD))
         return node->kind == JI_EXPR_MOD ? "(# % #)" : "(# / #)";
@@ -87,6 +87,8 @@ static void print_index(ji_text *text, ji_unit *unit, ji_expr e, bool bracket) {
     const ji_expr_node *node = ji_expr_node_of(unit->l->x, e);
     if (!node || !node->has_index) {
         print_size(text, unit, e);
+    } else if (node->kind == JI_EXPR_SYMBOL && node->has_indirect) {
+        ji_print(text, "%s", unit->name_indirect(unit->scope, e));
     } else if (node->kind == JI_EXPR_SYMBOL) {
         print_variable(text, unit, e);
     } else if (node->kind == JI_EXPR_SUM || node->kind == JI_EXPR_PRODUCT) {
@@ -123,7 +125,7 @@ const char *ji_c_unflatten(ji_unit *unit, ji_axis_list axes, const char *positio
     for (int32_t i = 0; i < axes.count; i++) {
         ji_axis_list later = {axes.items + i + 1, axes.count - i - 1, 0};
         ji_expr stride = ji_axes_extent(unit->l, later);
-        ji_print(&text, "const int64_t %s = %s", ji_c_index(unit, axes.items[i].index), position);
+        ji_print(&text, "const ji_index %s = %s", ji_c_index(unit, axes.items[i].index), position);
         if (stride != 1 && stride != 0)
             ji_print(&text, " / %s", ji_c_index(unit, stride));
         if (i > 0 && axes.items[i].extent != 0)
@@ -131,44 +133,4 @@ const char *ji_c_unflatten(ji_unit *unit, ji_axis_list axes, const char *positio
         ji_print(&text, ";\n");
     }
     return ji_text_string(&text);
-}
-
-/* ---- Masks */
-
-static bool narrow_bounds(ji_exprs *x, ji_expr condition, const ji_expr *variables, ji_bounds *b) {
-    const ji_expr_node *node = ji_expr_node_of(x, condition);
-    if (node && node->has_indirect)
-        return false;
-    if (!ji_expr_mentions(x, condition, variables[0]) &&
-        !ji_expr_mentions(x, condition, variables[1])) {
-        b->end[0] = ji_expr_select(x, condition, b->end[0], 0);
-        return true;
-    }
-    if (node->kind == JI_EXPR_MIN)
-        return narrow_bounds(x, node->operands[0], variables, b) &&
-               narrow_bounds(x, node->operands[1], variables, b);
-    if (node->kind != JI_EXPR_NONNEGATIVE)
-        return false;
-
-    /* `first + step * t >= 0`, where t counts from the tile's first row or column. */
-    ji_expr first = node->operands[0];
-    ji_linear_form form = ji_expr_linear(x, first, variables[0], variables[1]);
-    int32_t side = form.col_step != 0;
-    ji_expr step = side ? form.col_step : form.row_step;
-    if (form.rest != 0 || (side && form.row_step != 0) || !ji_is_constant(step))
-        return false;
-    ji_expr room = ji_expr_floor_div(x, first, step > 0 ? step : -step);
-    if (step > 0) {
-        ji_expr begin = ji_expr_sub(x, 0, room);
-        b->begin[side] = b->begin[side] == 0 ? begin : ji_expr_max(x, b->begin[side], begin);
-    } else {
-        ji_expr end = ji_expr_add(x, room, 1);
-        b->end[side] = b->end[side] == JI_TILE ? end : ji_expr_min(x, b->end[side], end);
-    }
-    return true;
-}
-
-bool ji_mask_bounds(ji_exprs *x, ji_expr mask, ji_expr row, ji_expr col, ji_bounds *bounds) {
-    *bounds = (ji_bounds){.end = {JI_TILE, JI_TILE}};
-    return narrow_bounds(x, mask, (ji_expr[]){row, col}, bounds);
 }

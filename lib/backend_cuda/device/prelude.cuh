@@ -1,0 +1,103 @@
+/* What every generated kernel is written in: types, faults, indices and vector accesses. */
+#pragma once
+
+typedef long long int64_t;
+typedef unsigned long long uint64_t;
+
+#define JI_DEVICE __device__ __forceinline__
+#define JI_LEAST(a, b) ((a) < (b) ? (a) : (b))
+#define JI_MOST(a, b) ((a) > (b) ? (a) : (b))
+
+/* ---- Faults. A kernel goes on with a harmless value, and the host finds the record later. */
+
+enum {
+    JI_FAULT_NONE,
+    JI_FAULT_INDEX,
+    JI_FAULT_DIVISOR
+};
+
+struct ji_fault {
+    int64_t kind;
+    int64_t index;
+    int64_t limit;
+};
+
+static __device__ __noinline__ void ji_raise(volatile ji_fault *fault, int64_t kind, int64_t index,
+                                             int64_t limit) {
+    if (fault->kind != JI_FAULT_NONE)
+        return;
+    fault->index = index;
+    fault->limit = limit;
+    __threadfence_system();
+    fault->kind = kind;
+}
+
+JI_DEVICE int64_t ji_check_index(int64_t index, int64_t limit, bool wrap, ji_fault *fault) {
+    const int64_t wrapped = wrap && index < 0 ? index + limit : index;
+    if ((uint64_t)wrapped < (uint64_t)limit)
+        return wrapped;
+    ji_raise(fault, JI_FAULT_INDEX, index, limit);
+    return 0;
+}
+
+template <class T> JI_DEVICE T ji_check_divisor(T divisor, ji_fault *fault) {
+    if (divisor != 0)
+        return divisor;
+    ji_raise(fault, JI_FAULT_DIVISOR, 0, 0);
+    return 1;
+}
+
+/* ---- Indices. Division floors, and a zero divisor, met only under a false mask, gives 0. */
+
+template <class A, class B> JI_DEVICE auto ji_floor_div(A a, B b) -> decltype(a + b) {
+    return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+template <class A, class B> JI_DEVICE auto ji_mod(A a, B b) -> decltype(a + b) {
+    return b == 0 ? 0 : a - ji_floor_div(a, b) * b;
+}
+
+/* ---- Vectors: up to 16 bytes an access where the address allows it, and else one at a time. */
+
+template <class T, int N> struct alignas(JI_LEAST(sizeof(T) * N, 16)) ji_vector {
+    T lanes[N];
+
+    JI_DEVICE T &operator[](int lane) {
+        return lanes[lane];
+    }
+};
+
+template <class T, int N> JI_DEVICE bool ji_is_whole(const T *address, int count) {
+    return count >= N && (uint64_t)address % alignof(ji_vector<T, N>) == 0;
+}
+
+/* Only the first `count` lanes are touched, and there may be none. */
+template <int N, class T> JI_DEVICE ji_vector<T, N> ji_load(const T *from, int count) {
+    if (ji_is_whole<T, N>(from, count))
+        return *(const ji_vector<T, N> *)from;
+    ji_vector<T, N> vector;
+#pragma unroll
+    for (int lane = 0; lane < N; lane++)
+        vector[lane] = lane < count ? from[lane] : T();
+    return vector;
+}
+
+template <int N, class T> JI_DEVICE void ji_store(T *to, ji_vector<T, N> vector, int count) {
+    if (ji_is_whole<T, N>(to, count)) {
+        *(ji_vector<T, N> *)to = vector;
+        return;
+    }
+#pragma unroll
+    for (int lane = 0; lane < N; lane++) {
+        if (lane < count)
+            to[lane] = vector[lane];
+    }
+}
+
+template <class To, class From> JI_DEVICE To ji_bitcast(From from) {
+    To to;
+    memcpy(&to, &from, sizeof to);
+    return to;
+}
+
+#include "math.cuh"

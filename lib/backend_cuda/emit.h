@@ -1,0 +1,61 @@
+/* Writing a kernel as CUDA. nvrtc optimises, so a kernel's scalars are simply printed in order;
+ * what is chosen here is how threads share the points, and which accesses are vectors. */
+#ifndef JI_CUDA_EMIT_H
+#define JI_CUDA_EMIT_H
+
+#include "backend_cuda/backend.h"
+#include "codegen/unit.h"
+
+/* What a generator's `backend` points to. */
+typedef struct ji_cuda_generation {
+    const ji_settings *settings;
+    ji_cuda_target target;
+    JI_ARRAY(const char *) headers;
+} ji_cuda_generation;
+
+/* A block of straight-line code, in which the kernel's axes i0, i1... that it needs are declared.
+ * It may use the buffers by their names, `sizes`, and `fault`. */
+typedef struct ji_scope {
+    ji_unit *unit;
+    ji_text *code;
+    ji_map names; /* by scalar id */
+    int32_t count;
+} ji_scope;
+
+/* ---- generate.c */
+
+void ji_cuda_include(ji_generator *g, const char *header); /* "reduce.cuh" */
+
+/* Adds the entry point to the unit's text, after anything already there, and finishes the unit.
+ * `body` comes after the declarations of `sizes` and of ji_index, which is int where the sizes'
+ * bounds prove that enough. It may define lambdas. The caller has set the task's geometry, and no
+ * block has more than `most_threads`. Buffers that the kernel does not store to are const and
+ * __restrict__, but for those that are not the kernel's own, such as partial results. */
+void ji_cuda_finish(ji_unit *unit, int32_t most_threads, int32_t least_blocks, const char *body);
+
+/* ---- emit_scalar.c */
+
+ji_scope ji_scope_start(ji_unit *unit, ji_text *code);
+
+/* Says that a C expression already holds a scalar, such as a product or a loaded lane. */
+void ji_scope_bind(ji_scope *scope, const ji_scalar *s, const char *expression);
+
+/* These print what they need into the scope's code, and return a C expression. A value's type is
+ * ji_c_type's. ji_scope_stored gives a store's value in its buffer's dtype. */
+const char *ji_scope_value(ji_scope *scope, const ji_scalar *s);
+const char *ji_scope_index(ji_scope *scope, ji_expr e);
+const char *ji_scope_stored(ji_scope *scope, const ji_store *store);
+
+/* Prints a store of one element. In a kernel that updates in place, get every value first. */
+void ji_scope_store(ji_scope *scope, const ji_store *store);
+
+/* ---- One file for each form. Each adds its units to the module. */
+
+void ji_cuda_emit_map(ji_generator *g, const ji_kernel *k);
+void ji_cuda_emit_reduction(ji_generator *g, const ji_kernel *k);
+void ji_cuda_emit_scan(ji_generator *g, const ji_kernel *k);
+void ji_cuda_emit_sort(ji_generator *g, const ji_kernel *k);
+void ji_cuda_emit_scatter(ji_generator *g, const ji_kernel *k);
+void ji_cuda_emit_contraction(ji_generator *g, const ji_kernel *k);
+
+#endif
