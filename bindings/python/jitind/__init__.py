@@ -27,6 +27,7 @@ from jitind.graph import Graph
 from jitind.program import Program, metrics
 from jitind.recorder import Window
 from jitind.settings import get_setting, get_settings, set_settings, using_settings
+from jitind.tracing import Jitted, jit
 from jitind.values import Size, Value
 
 __all__ = [
@@ -46,6 +47,7 @@ __all__ = [
     "FormatError",
     "Graph",
     "InternalError",
+    "Jitted",
     "OutOfMemoryError",
     "OutOfRangeError",
     "PadMode",
@@ -70,6 +72,7 @@ __all__ = [
     "i16",
     "i32",
     "i64",
+    "jit",
     "metrics",
     "set_settings",
     "u8",

@@ -55,7 +55,7 @@ class InternalError(Error):
     """A fault in jitind: please report it."""
 
 
-class TraceError(Error, TypeError):
+class TraceError(Error):
     """Python asked for the contents of something that has none until the program runs."""
 
 
