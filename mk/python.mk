@@ -4,14 +4,16 @@
 PYTHON ?= python3
 
 PACKAGE := $(BUILD)/python/jitind
-PACKAGE_SOURCES := $(filter-out %/__pycache__,$(wildcard bindings/python/jitind/*))
+PACKAGE_SOURCES := $(filter-out %/__pycache__ %/_enums.py %/_builders.py %.so %.so.0, \
+    $(wildcard bindings/python/jitind/*))
 PACKAGE_GENERATED := $(PACKAGE)/_enums.py $(PACKAGE)/_builders.py
 EXTENSION_SOURCES := $(wildcard bindings/python/ext/*.c)
 EXTENSION_OBJECTS := $(EXTENSION_SOURCES:%.c=$(OBJ)/%.o)
 EXTENSION_FLAGS = -I$(GENERATED) -isystem \
     $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
+RUN_PYTHON := PYTHONPATH=$(abspath $(BUILD))/python $(PYTHON)
 
-.PHONY: python
+.PHONY: python run-python test-python test-package
 
 python: $(PACKAGE)/_native.abi3.so $(PACKAGE_GENERATED)
 	@find $(PACKAGE) -maxdepth 1 -xtype l -delete
@@ -24,8 +26,27 @@ $(EXTENSION_OBJECTS): OBJECT_FLAGS = $(EXTENSION_FLAGS)
 $(EXTENSION_OBJECTS): $(GENERATED)/builders.inc
 
 # The library is linked in, and never unloaded because its threads outlive their callers.
+# The rpath is for a wheel that has to bring its own SQLite.
 $(PACKAGE)/_native.abi3.so: $(EXTENSION_OBJECTS) $(STATIC_LIBRARY)
-	$(LINK) -shared -Wl,--exclude-libs,ALL -Wl,-z,noexecstack -Wl,-z,nodelete
+	$(LINK) -shared -Wl,--exclude-libs,ALL -Wl,-z,noexecstack -Wl,-z,nodelete \
+	    '-Wl,-rpath,$$ORIGIN'
+
+run-python: python
+	@$(RUN_PYTHON) examples/numpy_jit.py
+
+# ---- Tests. PYTEST_FLAGS='-k jit' picks some.
+
+TEST_STAGES += test-python
+
+test-python:
+	@if reason=$$($(PYTHON) test/python/prerequisites.py 2>&1); then \
+	    $(MAKE) python && $(RUN_PYTHON) -m pytest -o cache_dir=$(abspath $(BUILD))/pytest \
+	    $(PYTEST_FLAGS); \
+	else printf '%s\n' "skipped: $$reason" '0 passed, 0 failed, 1 skipped'; fi
+
+# Not a stage of `make test`, since it downloads packages and builds everything again.
+test-package:
+	@PYTHON='$(PYTHON)' sh test/package.sh
 
 # ---- Lint
 

@@ -151,15 +151,21 @@ static size_t bytes_of(const ji_tensor *tensor) {
     return (size_t)(ji_tensor_count(tensor) * ji_dtype_bytes(ji_tensor_dtype(tensor)));
 }
 
+static ji_tensor *copy_tensor(const ji_tensor *from) {
+    ji_tensor *copy =
+        ji_tensor_new(ji_tensor_dtype(from), ji_tensor_rank(from), ji_tensor_shape(from));
+    if (!copy)
+        ji_py_raise();
+    else if (bytes_of(copy))
+        memcpy(ji_tensor_data(copy), ji_tensor_data(from), bytes_of(copy));
+    return copy;
+}
+
 static PyObject *copy_to_arrays(int32_t count, ji_tensor *const *tensors) {
     PyObject *tuple = PyTuple_New(count);
     for (int32_t i = 0; tuple && i < count; i++) {
-        const ji_tensor *from = tensors[i];
-        ji_tensor *copy =
-            ji_tensor_new(ji_tensor_dtype(from), ji_tensor_rank(from), ji_tensor_shape(from));
-        if (copy && bytes_of(copy))
-            memcpy(ji_tensor_data(copy), ji_tensor_data(from), bytes_of(copy));
-        PyObject *array = copy ? ji_py_to_array(copy, running_library) : ji_py_raise();
+        ji_tensor *copy = copy_tensor(tensors[i]);
+        PyObject *array = copy ? ji_py_to_array(copy, running_library) : NULL;
         if (!array || PyTuple_SetItem(tuple, i, array) < 0)
             Py_CLEAR(tuple);
     }
@@ -192,7 +198,7 @@ static bool store_result(PyObject *name, PyObject *result, ji_tensor *output) {
         return false;
     const ji_tensor *tensor = ji_py_unwrap_tensor(given);
     if (!are_alike(tensor, output)) {
-        PyObject *due = ji_py_wrap_tensor(ji_tensor_retain(output));
+        PyObject *due = ji_py_wrap_tensor(copy_tensor(output));
         if (due)
             ji_py_raise_as(JI_ERROR_CALLBACK, "extern %R returned %R where %R was declared", name,
                            given, due);

@@ -1,5 +1,6 @@
 """Compiled programs, and the counts of what they have done."""
 
+import threading
 from collections.abc import Callable
 
 import numpy as np
@@ -28,6 +29,7 @@ class Program(_native.Program):
 
     def __init__(self, graph: _native.Graph, settings: dict[str, str]) -> None:
         self._bindings: dict[str, tuple[str, Callable[..., object]]] = {}
+        self._binding_lock = threading.Lock()
 
     def bind_extern(self, name: str, function: Callable[..., object]) -> None:
         """Has the graph's calls to `name` run `function(*arrays)`.
@@ -36,8 +38,9 @@ class Program(_native.Program):
         raises comes out of the run.
         """
         binding = name, function
-        self._bind_extern(binding)
-        self._bindings[name] = binding
+        with self._binding_lock:  # so that the one kept alive is the one that C holds
+            self._bind_extern(binding)
+            self._bindings[name] = binding
 
     def return_as(self, array_type: type) -> None:
         """Fixes the type of outputs, as np.ndarray or torch.Tensor, whatever the inputs are."""

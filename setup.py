@@ -1,0 +1,36 @@
+"""Has the Makefile build the extension and the modules that are derived from jitind.h."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+
+class BuildWithMake(build_ext):
+    def run(self) -> None:
+        build = Path(self.build_temp)
+        jobs = len(os.sched_getaffinity(0))
+        variables = {"BUILD": build, "PYTHON": sys.executable, "WERROR": ""}
+        command = ["make", f"-j{jobs}", "python", *(f"{n}={v}" for n, v in variables.items())]
+        # A make that runs pip must not pass its own variables on.
+        subprocess.run(command, check=True, env={"CFLAGS": "-O2", **os.environ, "MAKEFLAGS": ""})
+
+        package = Path(self.get_ext_fullpath("jitind._native")).parent
+        package.mkdir(parents=True, exist_ok=True)
+        for made in [*build.glob("python/jitind/*"), *build.glob("deps/libsqlite3.so.0")]:
+            if made.is_file() and not made.is_symlink():
+                shutil.copy(made, package)
+
+
+header = Path("include/jitind.h").read_text(encoding="utf-8")
+setup(
+    version=re.findall(r'#define JI_VERSION "(.*)"', header)[0],
+    ext_modules=[Extension("jitind._native", sources=[], py_limited_api=True)],
+    cmdclass={"build_ext": BuildWithMake},
+    options={"build": {"build_base": "build/wheel"}, "bdist_wheel": {"py_limited_api": "cp311"}},
+)

@@ -1,0 +1,40 @@
+"""Gives a test run its own cache, skips what lacks an optional package, and prints the counts."""
+
+import os
+import tempfile
+
+import pytest
+
+OPTIONAL_PACKAGES = {"expecttest", "sympy", "torch", "transformers"}
+
+# Through the environment, so that the processes that tests start have them too.
+CACHE = tempfile.TemporaryDirectory(prefix="jitind-test-")
+os.environ["JITIND_CACHE_DIR"] = CACHE.name
+os.environ.setdefault("JITIND_VERIFY", "on")
+
+
+class Module(pytest.Module):
+    def collect(self):
+        try:
+            return super().collect()
+        except self.CollectError as error:
+            cause = error.__cause__
+            if isinstance(cause, ModuleNotFoundError) and cause.name in OPTIONAL_PACKAGES:
+                pytest.skip(f"{self.path.name} needs {cause.name}", allow_module_level=True)
+            raise
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return Module.from_parent(parent, path=module_path)
+
+
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+
+    def count(*outcomes):
+        return sum(len(reporter.stats.get(outcome, ())) for outcome in outcomes)
+
+    if reporter:
+        failed, skipped = count("failed", "error"), count("skipped", "xfailed")
+        print(f"{count('passed', 'xpassed')} passed, {failed} failed, {skipped} skipped")
+    CACHE.cleanup()
