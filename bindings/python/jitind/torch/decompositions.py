@@ -6,14 +6,19 @@ apart ops that jitind has. An overload with a lowering is never decomposed.
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch._decomp import get_decompositions
+from torch._C import DispatchKey
+from torch._decomp import decomposition_table, get_decompositions
+from torch._decomp.decompositions import upsample_compute_output_size
 
 from .lowerings import find
+from .lowerings.sampling import shortcuts
 
 _POINTWISE = """
     addcdiv addcmul celu deg2rad frac glu hardshrink hardsigmoid hardswish heaviside isin isneginf
@@ -23,7 +28,7 @@ _POINTWISE = """
 """
 _REARRANGING = """
     block_diag channel_shuffle _chunk_cat col2im diag_embed im2col index_add index_copy index_fill
-    linspace logspace max_unpool2d max_unpool3d pixel_shuffle pixel_unshuffle roll rot90
+    max_unpool2d max_unpool3d pixel_shuffle pixel_unshuffle roll rot90
     _unsafe_masked_index _unsafe_masked_index_put_accumulate
 """
 _SUMMING = """
@@ -56,3 +61,46 @@ def _table() -> dict[Any, Callable[..., Any]]:
 def table() -> dict[Any, Callable[..., Any]]:
     """A new mapping from overloads to decompositions, as make_fx and AOTAutograd take it."""
     return dict(_table())
+
+
+# ---- Resizing, which PyTorch's Python kernels take apart before any table is consulted
+
+_RESIZES = """
+    upsample_linear1d upsample_bilinear2d upsample_trilinear3d upsample_nearest2d upsample_nearest3d
+"""
+_KEYS = (DispatchKey.Autograd, DispatchKey.CompositeImplicitAutograd)
+_kernels_lock = threading.RLock()
+
+
+def _resize(name: str, x: torch.Tensor, size: Any, *rest: Any) -> torch.Tensor:
+    shape = upsample_compute_output_size(x.shape, size, rest[-1])
+
+    def scale_of(axis: int) -> float | None:
+        scale = rest[-1][axis] if rest[-1] else None
+        ignored = scale is not None and any(
+            multiple < scale < multiple + 1
+            and shape[axis] == multiple * x.shape[2 + axis]
+            and sum(shape) <= largest
+            for multiple, largest in shortcuts(name, x)
+        )
+        return None if ignored else scale
+
+    decompose = decomposition_table[getattr(torch.ops.aten, name).default]
+    return decompose(x, shape, *rest[:-1], *map(scale_of, range(len(shape))))
+
+
+def _set_kernels(op: Any, kernels: dict[Any, Any]) -> None:
+    op.py_kernels.update(kernels)
+    op._dispatch_cache.clear()
+
+
+@contextlib.contextmanager
+def eager_resizing() -> Iterator[None]:
+    """Trace within this, or a scale that eager would ignore gives another answer than eager's."""
+    with _kernels_lock, contextlib.ExitStack() as restorers:
+        for name in _RESIZES.split():
+            op = getattr(torch.ops.aten, name).vec
+            theirs = {key: op.py_kernels[key] for key in _KEYS if key in op.py_kernels}
+            restorers.callback(_set_kernels, op, theirs)
+            _set_kernels(op, dict.fromkeys(theirs, functools.partial(_resize, name)))
+        yield

@@ -55,17 +55,18 @@ class Trace:
         self._build_inference = build_inference or functools.partial(build, options=options)
         self._metadata: Any = None
         compilers: Any = self._compile_forward, self._compile_backward, self._compile_inference
-        self.run: Runner = aot_module_simplified(
-            module,
-            arguments,
-            fw_compiler=compilers[0],
-            bw_compiler=torch.compiler.disable(compilers[1]),
-            inference_compiler=compilers[2],
-            partition_fn=min_cut_rematerialization_partition,
-            decompositions=decompositions.table(),
-            keep_inference_input_mutations=True,
-            ignore_shape_env=static,
-        )
+        with decompositions.eager_resizing():
+            self.run: Runner = aot_module_simplified(
+                module,
+                arguments,
+                fw_compiler=compilers[0],
+                bw_compiler=torch.compiler.disable(compilers[1]),
+                inference_compiler=compilers[2],
+                partition_fn=min_cut_rematerialization_partition,
+                decompositions=decompositions.table(),
+                keep_inference_input_mutations=True,
+                ignore_shape_env=static,
+            )
 
     def _compile_inference(self, module: GraphModule, _: object) -> Any:
         self._metadata = TracingContext.get().fw_metadata

@@ -50,6 +50,23 @@ def arange_from_zero(c: Call, end: Any) -> Value:
     return arange(c, 0, end)
 
 
+@lowers("linspace")
+def linspace(c: Call, start: Operand, end: Operand, count: Extent) -> Value:
+    """The ends take the result's dtype first, and each half is counted from its own end."""
+    g = c.g
+    first, last = (cast(g, cast(g, bound, c.dtype), jitind.f64) for bound in (start, end))
+    places = iota(g, count)
+    step = (last - first) / g.size_max(count - 1, 1)
+    early = g.lt(places, g.size_max(count // 2, 1))
+    return g.where(early, first + step * places, last - step * (count - 1 - places))
+
+
+@lowers("logspace")
+def logspace(c: Call, start: Operand, end: Operand, count: Extent, base: float) -> Value:
+    exponent = start if equals(count, 1) else linspace(c, start, end, count)
+    return c.g.expand(c.g.pow(base, cast(c.g, exponent, jitind.f64)), [count])
+
+
 @lowers("eye")
 def eye(c: Call, *sizes: Extent) -> Value:
     return c.g.eq(c.g.unsqueeze(iota(c.g, sizes[0]), 1), iota(c.g, sizes[-1]))

@@ -109,7 +109,9 @@ def masked_scatter(c: Call, x: Value, mask: Value, source: Value) -> Value:
 
 
 @lowers("masked_scatter_backward")
-def masked_scatter_backward(c: Call, gradient: Value, mask: Value, shape: Sequence[Extent]) -> Value:
+def masked_scatter_backward(
+    c: Call, gradient: Value, mask: Value, shape: Sequence[Extent]
+) -> Value:
     g, count = c.g, math.prod(shape)
     chosen = g.reshape(g.expand(mask, gradient.shape), [-1])
     places = g.where(chosen, g.cumsum(chosen, 0) - 1, count)  # the last place is a spare
@@ -121,6 +123,8 @@ def masked_scatter_backward(c: Call, gradient: Value, mask: Value, shape: Sequen
 @lowers("bincount")
 def bincount(c: Call, x: Value, weights: Value | None, least: Extent) -> Value:
     g = c.g
+    if weights is not None and weights.dtype not in (jitind.f32, jitind.f64):
+        c.refuse(f"with weights of {c.fake(1).dtype}, for which tracing gives the wrong dtype")
     ends = g.pad(cast(g, x, jitind.i64) + 1, [0, 1], jitind.PadMode.CONSTANT, least)
     empty = zeros(g, [g.item(g.amax(ends, [], False), 0, LARGEST_SIZE)], c.dtype)
     return scatter(c, empty, 0, x, 1 if weights is None else weights, "add")

@@ -6,12 +6,30 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import torch
+from torch._prims_common import suggest_memory_format
+
 from jitind import Alignment, Filter, PadMode, Value
 
 from .registry import FLOATS, Call, lowers
-from .sizes import Extent
+from .sizes import LARGEST_SIZE, Extent
 
 Sizes = Sequence[Extent]
+
+
+def shortcuts(name: str, x: torch.Tensor) -> list[tuple[int, int]]:
+    """Where eager's CPU kernel for an op ignores the scale that it is given for an axis.
+
+    It does if the axis grows by one of these multiples, and the result's sizes add up to no more
+    than the number beside it.
+    """
+    if "linear" in name or name.endswith("_aa"):
+        return [(1, LARGEST_SIZE)]
+    if not name.startswith("upsample_nearest") or x.ndim == 3:
+        return []
+    channels_last = suggest_memory_format(x) != torch.contiguous_format and x.shape[1] > 3
+    largest = LARGEST_SIZE if channels_last else 128 if x.ndim == 4 else 0
+    return [(1, largest), (2, largest)]
 
 
 def _lower_resize(name: str, kind: Filter, usual: Alignment = Alignment.EDGES) -> None:
@@ -25,15 +43,18 @@ def _lower_resize(name: str, kind: Filter, usual: Alignment = Alignment.EDGES) -
         g, scales = c.g, rest[-len(shape) :]
         for axis in range(-1, -len(shape) - 1, -1):
             scale = scales[axis] or 0
-            if kind == Filter.LINEAR:  # eager ignores the scale of an axis that keeps its size
-                scale = g.size_select(g.size_eq(shape[axis], x.shape[axis]), 0, scale)
+            for multiple, largest in shortcuts(name, c.fake(0)) if scales[axis] else ():
+                taken = g.size_eq(shape[axis], multiple * x.shape[axis])
+                scale = g.size_select(g.size_min(taken, sum(shape) <= largest), 0, scale)
             x = g.resize(x, axis, shape[axis], scale, kind, alignment)
         return x
 
     @lowers(f"{name}.vec")
     def by_shape_or_scales(c: Call, x: Value, shape: Sizes | None, *rest: Any) -> Value:
         scales = rest[-1] or [None] * (x.rank - 2)
-        shape = shape or [math.trunc(n * scale) for n, scale in zip(x.shape[2:], scales, strict=True)]
+        shape = shape or [
+            math.trunc(n * scale) for n, scale in zip(x.shape[2:], scales, strict=True)
+        ]
         return by_shape(c, x, shape, *rest[:-1], *scales)
 
 

@@ -18,7 +18,6 @@ from jitind import Size, Value
 from .registry import Call, Operand, cast, lowers
 from .sizes import LARGEST_SIZE, Extent
 
-
 # For each function, the builder that takes sizes and the one that takes values.
 _BUILDERS: dict[Any, tuple[str | None, str]] = {
     operator.add: ("size_add", "add"),
@@ -125,9 +124,9 @@ def item(c: Call, x: Value) -> Operand:
 # ---- What eager's tensor would say of itself
 
 
-@lowers("sym_size.int")
-def size(c: Call, x: Value, axis: int) -> Extent:
-    return x.shape[axis]
+@lowers("sym_size", "size")
+def size(c: Call, x: Value, axis: int | None = None) -> Extent | tuple[Extent, ...]:
+    return x.shape if axis is None else x.shape[axis]
 
 
 @lowers("sym_numel")

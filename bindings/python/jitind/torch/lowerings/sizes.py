@@ -33,38 +33,35 @@ def _power(g: Graph, base: Extent, exponent: Extent) -> Any:
 
 
 # By the name of the SymPy class. Conditions are sizes that are 0 or 1.
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    name: function
-    for names, function in {
-        "Add": _folding("size_add"),
-        "Mul": _folding("size_mul"),
-        "Min And": _folding("size_min"),
-        "Max Or": _folding("size_max"),
-        "FloorDiv CleanDiv": _folding("size_floor_div"),
-        "Mod PythonMod": _folding("size_mod"),
-        "IntTrueDiv FloatTrueDiv": _folding("size_div"),
-        "FloatPow": _folding("size_pow"),
-        "Equality": _folding("size_eq"),
-        "Unequality": _folding("size_ne"),
-        "StrictLessThan": _folding("size_lt"),
-        "LessThan": _folding("size_le"),
-        "StrictGreaterThan": lambda g, a, b: g.size_lt(b, a),
-        "GreaterThan": lambda g, a, b: g.size_le(b, a),
-        "Not": lambda g, a: g.size_eq(a, 0),
-        "FloorToInt floor": _applying("size_floor"),
-        "CeilToInt ceiling": _applying("size_ceil"),
-        "TruncToInt": _applying("size_trunc"),
-        "RoundToInt": _applying("size_round"),
-        "OpaqueUnaryFn_sqrt": _applying("size_sqrt"),
-        "ToFloat": lambda g, a: g.size_div(a, 1),
-        "Abs": lambda g, a: g.size_max(a, -a),
-        "Identity": lambda g, a: a,
-        "Where": lambda g, condition, a, b: g.size_select(condition, a, b),
-        "Pow": _power,
-        "PowByNatural": lambda g, a, b: g.size_round(_power(g, a, b)),
-    }.items()
-    for name in names.split()
+_BY_NAMES: dict[str, Callable[..., Any]] = {
+    "Add": _folding("size_add"),
+    "Mul": _folding("size_mul"),
+    "Min And": _folding("size_min"),
+    "Max Or": _folding("size_max"),
+    "FloorDiv CleanDiv": _folding("size_floor_div"),
+    "Mod PythonMod": _folding("size_mod"),
+    "IntTrueDiv FloatTrueDiv": _folding("size_div"),
+    "FloatPow": _folding("size_pow"),
+    "Equality": _folding("size_eq"),
+    "Unequality": _folding("size_ne"),
+    "StrictLessThan": _folding("size_lt"),
+    "LessThan": _folding("size_le"),
+    "StrictGreaterThan": lambda g, a, b: g.size_lt(b, a),
+    "GreaterThan": lambda g, a, b: g.size_le(b, a),
+    "Not": lambda g, a: g.size_eq(a, 0),
+    "FloorToInt floor": _applying("size_floor"),
+    "CeilToInt ceiling": _applying("size_ceil"),
+    "TruncToInt": _applying("size_trunc"),
+    "RoundToInt": _applying("size_round"),
+    "OpaqueUnaryFn_sqrt": _applying("size_sqrt"),
+    "ToFloat": lambda g, a: g.size_div(a, 1),
+    "Abs": lambda g, a: g.size_max(a, -a),
+    "Identity": lambda g, a: a,
+    "Where": lambda g, condition, a, b: g.size_select(condition, a, b),
+    "Pow": _power,
+    "PowByNatural": lambda g, a, b: g.size_round(_power(g, a, b)),
 }
+_FUNCTIONS = {name: function for names, function in _BY_NAMES.items() for name in names.split()}
 
 
 def size_from_sympy(g: Graph, expr: Any, symbols: Symbols) -> Any:
