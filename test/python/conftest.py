@@ -1,6 +1,8 @@
 """Gives a test run its own cache, skips what lacks an optional package, and prints the counts."""
 
+import importlib.metadata
 import os
+import sys
 import tempfile
 
 import pytest
@@ -11,6 +13,11 @@ OPTIONAL_PACKAGES = {"expecttest", "sympy", "torch", "transformers"}
 CACHE = tempfile.TemporaryDirectory(prefix="jitind-test-")
 os.environ["JITIND_CACHE_DIR"] = CACHE.name
 os.environ.setdefault("JITIND_VERIFY", "on")
+
+# A torch that is too old counts as a missing one.
+for torch in importlib.metadata.distributions(name="torch"):
+    if [int(part) for part in torch.version.split(".")[:2]] < [2, 10]:
+        sys.modules["torch"] = None
 
 
 class Module(pytest.Module):

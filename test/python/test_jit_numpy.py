@@ -215,3 +215,32 @@ def test_an_integer_argument_indexes_and_slices():
 
     jitted = check(append, *[(sample((6, 4)), sample(4), at) for at in (0, 3, 5, -2)])
     assert len(jitted.programs) == 1
+
+
+def random_key(random, shape):
+    def bound():
+        return None if random.random() < 0.3 else int(random.integers(-7, 8))
+
+    def item(size):
+        span = slice(bound(), bound(), int(random.choice([1, 2, 3, -1, -2])))
+        places = random.permutation(size)[:2] - size * random.integers(2)
+        return [span, span, int(random.integers(-size, size)), places][random.integers(4)]
+
+    key = [item(size) for size in shape[: random.integers(1, 4)]]
+    if random.random() < 0.3:
+        key.insert(random.integers(len(key) + 1), None)
+    return tuple(key)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_keys(seed):
+    random, shape = np.random.default_rng(seed), (3, 5, 4)
+    keys = [random_key(random, shape) for _ in range(4)]
+
+    def function(x, y):
+        before = [x[key] * 1 for key in keys]
+        for key in keys:
+            x[key] -= y[key]
+        return before
+
+    check(function, (sample(shape), sample(shape, seed=1)))

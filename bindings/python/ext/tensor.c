@@ -105,10 +105,10 @@ static const char *refusal(const DLManagedTensorVersioned *managed, const Py_buf
         return "the tensor is read-only";
     if ((flags & PyBUF_F_CONTIGUOUS) == PyBUF_F_CONTIGUOUS)
         return PyBuffer_IsContiguous(view, 'F') ? NULL : "the tensor is not in Fortran's order";
-    int order = flags & (PyBUF_C_CONTIGUOUS | PyBUF_ANY_CONTIGUOUS);
-    return order == PyBUF_STRIDES || PyBuffer_IsContiguous(view, 'C')
-               ? NULL
-               : "the tensor is not contiguous";
+    bool takes_strides = (flags & PyBUF_C_CONTIGUOUS) == PyBUF_STRIDES &&
+                         (flags & PyBUF_ANY_CONTIGUOUS) == PyBUF_STRIDES;
+    bool is_taken = takes_strides || PyBuffer_IsContiguous(view, 'C');
+    return is_taken ? NULL : "the tensor is not contiguous";
 }
 
 /* A view rides on a DLPack export, whose own copy of the strides it turns into bytes. */
