@@ -58,14 +58,14 @@ LIBS := @$(DEPS)/link-flags -pthread -ldl -lm
 # ---- Objects
 
 SOURCES ?= $(call files,lib,%.c)
-HEADERS := $(call files,include lib,%.h %.def %.inc)
+HEADERS := $(call files,include lib,%.h %.def %.inc %.cuh)
 TILE_SOURCES := $(filter lib/backend_cpu/tile/%,$(SOURCES))
 PLAIN_SOURCES := $(filter-out $(TILE_SOURCES),$(SOURCES))
 SOURCES_STAMP := $(call stamp,sources,$(SOURCES) $(HEADERS))
 
 OBJECTS := $(subst toolchain_tcc.o,toolchain_tcc.merged.o,$(PLAIN_SOURCES:%.c=$(OBJ)/%.o)) \
     $(foreach isa,$(ISAS),$(TILE_SOURCES:%.c=$(OBJ)/%.$(isa).o)) \
-    $(addprefix $(GENERATED)/,abi_source.o tile_headers.o build_id.o)
+    $(addprefix $(GENERATED)/,abi_source.o tile_headers.o cuda_headers.o build_id.o)
 
 $(OBJ)/%.o: %.c $(FLAGS_STAMP)
 	$(COMPILE)

@@ -61,6 +61,7 @@ typedef enum ji_status {
     JI_ERROR_FORMAT = 10,     /* a file or text is malformed */
     JI_ERROR_CALLBACK = 11,   /* a function of the host's failed */
     JI_ERROR_INTERNAL = 12,   /* a fault in jitind: please report it */
+    JI_ERROR_DEVICE = 13,     /* a device's driver failed */
 } ji_status;
 
 /* The latest failure on this thread. The text lasts until the thread's next failure. */
@@ -131,6 +132,18 @@ JI_API const int64_t *ji_tensor_strides(const ji_tensor *tensor);
 JI_API int64_t ji_tensor_count(const ji_tensor *tensor); /* of elements */
 JI_API const char *ji_tensor_device(const ji_tensor *tensor);
 JI_API int32_t ji_tensor_device_index(const ji_tensor *tensor);
+
+/* Copies the elements to a tensor of the same dtype and shape, on any device and with any strides.
+ * It comes after the stream's earlier work, and is done when it returns. Gaps between the elements
+ * of `to` may be rewritten with what they held. From a device, it fails as ji_synchronize would. */
+JI_API ji_status ji_tensor_copy(ji_tensor *to, const ji_tensor *from, void *stream);
+
+/* Likewise, to a new contiguous tensor. */
+JI_API ji_tensor *ji_tensor_to(const ji_tensor *tensor, const char *device, int32_t device_index,
+                               void *stream);
+
+/* Waits for a stream's work, and reports a bad index or a zero divisor that its runs have met. */
+JI_API ji_status ji_synchronize(const char *device, int32_t device_index, void *stream);
 
 /* DLPack, without a copy. On success an import owns `managed`; an export holds a reference. */
 struct DLManagedTensorVersioned;
@@ -568,7 +581,8 @@ JI_API ji_value ji_attention(ji_graph *g, ji_value q, ji_value k, ji_value v, ji
 
 /* ---- Calling the host ------------------------------------------------------------------------ */
 
-/* Reads `inputs` and fills `outputs`. All are contiguous, and valid only during the call. */
+/* Reads `inputs` and fills `outputs`. All are contiguous, and valid only during the call.
+ * On a device the inputs are ready, and work that is left running must be on the run's stream. */
 typedef ji_status ji_extern_function(void *context, int32_t input_count, ji_tensor *const *inputs,
                                      int32_t output_count, ji_tensor *const *outputs);
 
@@ -608,7 +622,8 @@ JI_API void ji_program_free(ji_program *program);
  * - Where outputs[i] is NULL, it receives a new tensor for the caller to free.
  * - Otherwise it is a contiguous tensor of the right dtype, created with room for the result and
  *   overlapping no other tensor of the run. It takes on the result's shape.
- * After a failure there are no new tensors, and updated inputs may be partly written. */
+ * After a failure there are no new tensors, and updated inputs may be partly written.
+ * On a device with streams it returns before the work is done: see docs/cuda.md. */
 JI_API ji_status ji_run(ji_program *program, int32_t input_count, ji_tensor *const *inputs,
                         int32_t output_count, ji_tensor **outputs);
 
@@ -622,6 +637,13 @@ typedef struct ji_run_spec {
     const char *const *output_names; /* likewise */
     void *stream;                    /* for devices that have them */
     bool shapes_only; /* run nothing: each output receives a new tensor that has no data */
+    bool checked;     /* wait for the device, so that this call reports all of the run's errors */
+
+    /* If not NULL, makes the new tensors: contiguous, and on the program's device. `index` is in
+     * the order of declaration. It returns NULL, after ji_set_error, to fail the run. */
+    ji_tensor *(*allocate)(void *context, int32_t index, ji_dtype dtype, int32_t rank,
+                           const int64_t *shape);
+    void *context;
 } ji_run_spec;
 
 JI_API ji_status ji_run_with(ji_program *program, const ji_run_spec *spec);

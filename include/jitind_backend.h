@@ -28,7 +28,6 @@ typedef struct ji_launch {
     int64_t pieces;        /* how many independent pieces that work has */
     int64_t threads;       /* how many work on each piece, on a device that groups them */
     int64_t scratch_bytes; /* what each worker needs */
-    void *stream;
 } ji_launch;
 
 /* Fields are only ever appended. A function that fails calls ji_set_error. */
@@ -37,10 +36,11 @@ typedef struct ji_backend {
     const char *name;   /* the "device" setting that selects it */
     uint64_t features;  /* a set of ji_feature */
 
-    /* Memory. One side of a copy may be the host's. */
+    /* Memory, which any stream may use at once, and which may be released while launches that
+     * were flushed still use it. One side of a copy may be the host's; it is done on return. */
     void *(*allocate)(int32_t device_index, size_t bytes);
     void (*release)(int32_t device_index, void *memory);
-    ji_status (*copy)(void *to, const void *from, size_t bytes, void *stream);
+    ji_status (*copy)(int32_t device_index, void *to, const void *from, size_t bytes, void *stream);
 
     /* Writes a string that changes whenever cached binaries would: it is part of their key. */
     ji_status (*identify)(const ji_settings *settings, char *text, size_t capacity);
@@ -58,6 +58,16 @@ typedef struct ji_backend {
     ji_status (*open_queue)(const ji_settings *settings, void **queue);
     ji_status (*launch)(void *queue, const ji_launch *launch);
     void (*close_queue)(void *queue);
+
+    /* A device that works while the host goes on has all of these; any other has none.
+     * `begin` puts a run on a stream, after the queue's last run. It sets `recorded` if the stream
+     * will repeat the launches by itself: no later run then gets the queue or its memory.
+     * `launch` may hold its work back until `flush`, and `end` drops what is still held.
+     * Waiting, by `flush` or by `synchronize`, reports the faults that kernels have met. */
+    ji_status (*begin)(void *queue, void *stream, bool *recorded);
+    ji_status (*flush)(void *queue, bool wait);
+    void (*end)(void *queue);
+    ji_status (*synchronize)(int32_t device_index, void *stream);
 } ji_backend;
 
 /* The table must last as long as the process. A name can be registered once. */

@@ -1,4 +1,4 @@
-/* The registry of backends. The CPU's registers itself when it is first asked for. */
+/* The registry of backends. The built-in ones register when one is first asked for. */
 #include <string.h>
 
 #include "backend_cpu/backend.h"
@@ -28,7 +28,7 @@ static ji_status add_backend(const ji_backend *given) {
         return ji_last_status();
     if (!b.name || !b.allocate || !b.release || !b.copy || !b.identify || !b.generate ||
         !b.compile || !b.load || !b.find || !b.unload || !b.open_queue || !b.launch ||
-        !b.close_queue)
+        !b.close_queue || !b.begin != !b.flush || !b.begin != !b.end || !b.begin != !b.synchronize)
         return ji_fail(JI_ERROR_ARGUMENT, "a backend needs a name and all of its functions");
     ji_status status = JI_OK;
     lock_registry();

@@ -73,8 +73,8 @@ static ji_variant *add_variant(request *r) {
     return r->made;
 }
 
-ji_variant *ji_dispatch(ji_program *program, ji_tensor *const *inputs, bool inputs_overlap) {
-    request r = {.program = program, .inputs = inputs, .inputs_overlap = inputs_overlap};
+ji_variant *ji_dispatch(ji_program *program, const ji_run_spec *run, bool inputs_overlap) {
+    request r = {.program = program, .inputs = run->inputs, .inputs_overlap = inputs_overlap};
     ji_variant *variant = find_variant(&r);
     if (variant && variant->prepared)
         return variant;
@@ -83,7 +83,7 @@ ji_variant *ji_dispatch(ji_program *program, ji_tensor *const *inputs, bool inpu
     variant = find_variant(&r);
     variant = variant ? variant : add_variant(&r);
     if (variant && !variant->prepared)
-        variant->prepared = ji_executable_prepare(variant->executable) == JI_OK;
+        variant->prepared = ji_executable_prepare(variant->executable, run->stream) == JI_OK;
     variant = variant && variant->prepared ? variant : NULL;
     pthread_mutex_unlock(&program->compiling);
     return variant;

@@ -13,6 +13,9 @@ extern const char ji_abi_source[];
 /* What generated source may include when it goes to the host's cc. A NULL name ends the table. */
 extern const ji_embedded_file ji_tile_headers[];
 
+/* backend_cuda/device/, for nvrtc. A NULL name ends the table. */
+extern const ji_embedded_file ji_cuda_headers[];
+
 /* A digest of the library's sources, its flags, the compiler that built it, and libtcc. */
 extern const char ji_build_id[];
 

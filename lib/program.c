@@ -29,6 +29,10 @@ static ji_status check_weight(const ji_program *program, ji_value node, const ji
     if (tensor->backend != program->environment.device)
         return ji_fail(JI_ERROR_ARGUMENT, "\"%s\" is on \"%s\", but the program runs on \"%s\"",
                        node->name, ji_tensor_device(tensor), program->settings.device);
+    if (!ji_is_at_home(&program->environment, tensor))
+        return ji_fail(JI_ERROR_ARGUMENT,
+                       "\"%s\" is on device %d, but the program runs on device %d", node->name,
+                       tensor->device_index, program->environment.device_index);
     if (tensor->dtype != node->dtype)
         return ji_fail(JI_ERROR_TYPE, "\"%s\" is %s, not %s", node->name,
                        ji_dtype_name(node->dtype), ji_dtype_name(tensor->dtype));
@@ -54,16 +58,10 @@ static ji_status take_weights(ji_program *program) {
     return JI_OK;
 }
 
-static ji_tensor *on_device(const ji_backend *device, ji_tensor *constant) {
-    if (!device)
+static ji_tensor *on_device(const ji_environment *environment, ji_tensor *constant) {
+    if (!environment->device)
         return ji_tensor_retain(constant);
-    ji_tensor *copy = ji_tensor_allocate(device, constant->dtype, constant->rank, constant->shape);
-    size_t bytes = (size_t)(ji_tensor_count(constant) * ji_dtype_bytes(constant->dtype));
-    if (copy && device->copy(copy->data, constant->data, bytes, NULL) != JI_OK) {
-        ji_tensor_free(copy);
-        return NULL;
-    }
-    return copy;
+    return ji_tensor_to(constant, environment->device->name, environment->device_index, NULL);
 }
 
 static ji_status take_constants(ji_program *program) {
@@ -77,7 +75,7 @@ static ji_status take_constants(ji_program *program) {
     for (int32_t id = 0; id < nodes->count; id++) {
         if (nodes->items[id]->op != JI_OP_CONSTANT)
             continue;
-        ji_tensor *constant = on_device(program->environment.device, nodes->items[id]->tensor);
+        ji_tensor *constant = on_device(&program->environment, nodes->items[id]->tensor);
         if (!constant)
             return ji_last_status();
         program->environment.constants[program->constant_count++] = constant;
@@ -102,6 +100,16 @@ static ji_status find_updated_inputs(ji_program *program) {
     return JI_OK;
 }
 
+/* A device that cannot be used says why now, and not in terms of some tensor that is elsewhere. */
+static ji_status check_device(const ji_environment *environment) {
+    char identity[JI_PATH_CAPACITY];
+    if (environment->device)
+        return environment->device->identify(environment->settings, identity, sizeof identity);
+    if (environment->device_index != 0)
+        return ji_fail(JI_ERROR_ARGUMENT, "\"cpu\" has no device %d", environment->device_index);
+    return JI_OK;
+}
+
 static ji_status set_up(ji_program *program, const ji_settings *settings) {
     if (settings)
         program->settings = *settings;
@@ -110,8 +118,10 @@ static ji_status set_up(ji_program *program, const ji_settings *settings) {
     const ji_backend *backend = ji_backend_find(program->settings.device);
     program->environment.backend = backend;
     program->environment.device = backend == &ji_backend_cpu ? NULL : backend;
+    program->environment.device_index = (int32_t)program->settings.device_index;
     program->environment.settings = &program->settings;
-    bool done = backend && take_weights(program) == JI_OK && take_constants(program) == JI_OK &&
+    bool done = backend && check_device(&program->environment) == JI_OK &&
+                take_weights(program) == JI_OK && take_constants(program) == JI_OK &&
                 find_updated_inputs(program) == JI_OK;
     return done ? JI_OK : ji_last_status();
 }

@@ -35,7 +35,7 @@ void ji_add_counts(ji_program *program, const int64_t *counts);
 /* ---- dispatch.c */
 
 /* The variant for these inputs, compiled and prepared if need be, or NULL. */
-ji_variant *ji_dispatch(ji_program *program, ji_tensor *const *inputs, bool inputs_overlap);
+ji_variant *ji_dispatch(ji_program *program, const ji_run_spec *run, bool inputs_overlap);
 void ji_variant_free(ji_variant *variant);
 
 /* ---- compile.c */

@@ -20,6 +20,9 @@ static ji_status check_input(const ji_program *program, ji_value node, const ji_
         return ji_fail(JI_ERROR_ARGUMENT, "input \"%s\" is on \"%s\", but must be on \"%s\"",
                        node->name, ji_tensor_device(tensor),
                        is_scalar ? "cpu" : program->settings.device);
+    if (!is_scalar && !ji_is_at_home(&program->environment, tensor))
+        return ji_fail(JI_ERROR_ARGUMENT, "input \"%s\" is on device %d, but must be on device %d",
+                       node->name, tensor->device_index, program->environment.device_index);
     if (!tensor->data && ji_tensor_count(tensor) > 0)
         return ji_fail(JI_ERROR_ARGUMENT, "input \"%s\" has no data", node->name);
     return JI_OK;
@@ -113,7 +116,7 @@ static ji_status run_in_order(ji_program *program, const ji_run_spec *run) {
         return status;
     int64_t counts[JI_COUNTERS] = {0};
     pthread_rwlock_rdlock(&program->binding);
-    ji_variant *variant = ji_dispatch(program, run->inputs, updates_overlap(program, run->inputs));
+    ji_variant *variant = ji_dispatch(program, run, updates_overlap(program, run->inputs));
     status = variant ? ji_execute(variant->executable, run, counts) : ji_last_status();
     pthread_rwlock_unlock(&program->binding);
     ji_add_counts(program, counts);

@@ -244,7 +244,7 @@ ji_tensor *ji_safetensors_get(ji_safetensors *file, const char *name) {
     bool aligned = (uintptr_t)data % (uintptr_t)ji_dtype_bytes(stored->dtype) == 0;
     ji_tensor *tensor = aligned
                             ? ji_tensor_wrap(data, stored->dtype, stored->rank, stored->shape, NULL)
-                            : ji_tensor_allocate(NULL, stored->dtype, stored->rank, stored->shape);
+                            : ji_tensor_allocate(stored->dtype, stored->rank, stored->shape);
     if (!tensor) {
         ji_fail(ji_last_status(), "tensor '%s' of '%s': %s", name, file->path, ji_last_error());
         return NULL;

@@ -14,6 +14,7 @@
 /* clang-format off */
 #define SETTINGS(X)                                                                                \
     X(device, TEXT, "cpu", true, "The backend that compiles and runs a program.")                  \
+    X(device_index, COUNT(1023), "0", false, "Which of that backend's devices.")                   \
     X(compiler, CHOICE("tcc", "cc"), "tcc", true,                                                  \
       "What compiles CPU kernels: libtcc in memory, or the host's C compiler.")                    \
     X(cc, TEXT, "cc", false, "The host's C compiler: a path, or a name to find on PATH.")          \
@@ -21,6 +22,15 @@
       "The instruction set of CPU kernels; auto takes the best that the CPU has.")                 \
     X(threads, COUNT(4096), "0", false,                                                            \
       "The most threads in a run; 0 follows the affinity mask and the cgroup quota.")              \
+    X(nvrtc, TEXT, "", false, "The path of libnvrtc; if empty, it is searched for.")               \
+    X(cuda_arch, COUNT(999), "0", true,                                                            \
+      "The GPU architecture to compile for, such as 90; 0 takes the device's.")                    \
+    X(cuda_graphs, FLAG, "on", false, "Replay repeated runs as CUDA graphs.")                      \
+    X(tf32, FLAG, "off", true, "Let f32 contractions on a GPU round their operands to TF32.")      \
+    X(autotune_ms, COUNT(3600000), "0", true,                                                      \
+      "The time that a compile may spend on timing GPU kernels to choose among them.")             \
+    X(vendor_libraries, FLAG, "on", true,                                                          \
+      "Let the autotuner choose a vendor's library where one is installed.")                       \
     X(fuse, FLAG, "on", true, "Fuse ops into shared kernels.")                                     \
     X(verify, FLAG, "off", false, "Check the compiler's invariants after each stage.")             \
     X(implicit_fallbacks, FLAG, "off", false,                                                      \

@@ -24,10 +24,17 @@ typedef enum ji_isa {
 /* Plain data: assignment copies it. */
 struct ji_settings {
     char device[JI_NAME_CAPACITY];
+    int64_t device_index;
     int32_t compiler; /* a ji_compiler_choice */
     char cc[JI_PATH_CAPACITY];
-    int32_t isa;     /* a ji_isa */
-    int64_t threads; /* 0: as many as the process may use */
+    int32_t isa;                  /* a ji_isa */
+    int64_t threads;              /* 0: as many as the process may use */
+    char nvrtc[JI_PATH_CAPACITY]; /* empty: search for it */
+    int64_t cuda_arch;            /* 0: the device's */
+    bool cuda_graphs;
+    bool tf32;
+    int64_t autotune_ms;
+    bool vendor_libraries;
     bool fuse;
     bool verify;
     bool implicit_fallbacks; /* read by front ends, not by the library */

@@ -77,7 +77,7 @@ static size_t dense_bytes(const ji_tensor *tensor) {
     return (size_t)(ji_tensor_count(tensor) * ji_dtype_bytes(tensor->dtype));
 }
 
-/* ---- Constructors. The steps that take a tensor pass NULL on, and free it if they fail. */
+/* ---- Constructors */
 
 ji_tensor *ji_tensor_describe(ji_dtype dtype, int32_t rank, const int64_t *shape) {
     if (check_shape(dtype, rank, shape) != JI_OK)
@@ -91,7 +91,9 @@ ji_tensor *ji_tensor_describe(ji_dtype dtype, int32_t rank, const int64_t *shape
     return tensor;
 }
 
-static ji_tensor *give_memory(ji_tensor *tensor, const ji_backend *backend, int32_t device_index) {
+ji_tensor *ji_tensor_allocate_at(const ji_backend *backend, int32_t device_index, ji_dtype dtype,
+                                 int32_t rank, const int64_t *shape) {
+    ji_tensor *tensor = ji_tensor_describe(dtype, rank, shape);
     if (!tensor)
         return NULL;
     size_t bytes = JI_MAX(dense_bytes(tensor), 1);
@@ -107,13 +109,12 @@ static ji_tensor *give_memory(ji_tensor *tensor, const ji_backend *backend, int3
     return tensor;
 }
 
-ji_tensor *ji_tensor_allocate(const ji_backend *backend, ji_dtype dtype, int32_t rank,
-                              const int64_t *shape) {
-    return give_memory(ji_tensor_describe(dtype, rank, shape), backend, 0);
+ji_tensor *ji_tensor_allocate(ji_dtype dtype, int32_t rank, const int64_t *shape) {
+    return ji_tensor_allocate_at(NULL, 0, dtype, rank, shape);
 }
 
 ji_tensor *ji_tensor_new(ji_dtype dtype, int32_t rank, const int64_t *shape) {
-    ji_tensor *tensor = ji_tensor_allocate(NULL, dtype, rank, shape);
+    ji_tensor *tensor = ji_tensor_allocate(dtype, rank, shape);
     if (tensor)
         memset(tensor->data, 0, dense_bytes(tensor));
     return tensor;
@@ -155,8 +156,7 @@ ji_tensor *ji_tensor_create(const ji_tensor_spec *given) {
     ji_tensor *tensor =
         spec.data || spec.strides
             ? ji_tensor_wrap(spec.data, spec.dtype, spec.rank, spec.shape, spec.strides)
-            : give_memory(ji_tensor_describe(spec.dtype, spec.rank, spec.shape), backend,
-                          spec.device_index);
+            : ji_tensor_allocate_at(backend, spec.device_index, spec.dtype, spec.rank, spec.shape);
     if (!tensor)
         return NULL;
     tensor->backend = backend;
@@ -167,22 +167,30 @@ ji_tensor *ji_tensor_create(const ji_tensor_spec *given) {
     return tensor;
 }
 
-/* Copies the part of `tensor` from `axis` inwards that starts at `from`. Returns the end of it. */
-static char *copy_axes(char *to, const char *from, const ji_tensor *tensor, int32_t axis) {
-    int64_t width = ji_dtype_bytes(tensor->dtype);
-    if (axis == tensor->rank)
-        return mempcpy(to, from, (size_t)width);
-    if (axis == tensor->rank - 1 && tensor->strides[axis] == 1)
-        return mempcpy(to, from, (size_t)(tensor->shape[axis] * width));
-    for (int64_t i = 0; i < tensor->shape[axis]; i++)
-        to = copy_axes(to, from + i * tensor->strides[axis] * width, tensor, axis + 1);
-    return to;
+/* Copies the part from `axis` inwards that starts at `source`. */
+static void copy_axes(const ji_tensor *to, char *target, const ji_tensor *from, const char *source,
+                      int32_t axis) {
+    int64_t width = ji_dtype_bytes(from->dtype);
+    if (axis == from->rank) {
+        memcpy(target, source, (size_t)width);
+    } else if (axis == from->rank - 1 && from->strides[axis] == 1 && to->strides[axis] == 1) {
+        memcpy(target, source, (size_t)(from->shape[axis] * width));
+    } else {
+        for (int64_t i = 0; i < from->shape[axis]; i++)
+            copy_axes(to, target + i * to->strides[axis] * width, from,
+                      source + i * from->strides[axis] * width, axis + 1);
+    }
+}
+
+void ji_tensor_copy_elements(const ji_tensor *to, const ji_tensor *from) {
+    if (ji_tensor_count(from) > 0)
+        copy_axes(to, to->data, from, from->data, 0);
 }
 
 ji_tensor *ji_tensor_clone(const ji_tensor *tensor) {
-    ji_tensor *copy = ji_tensor_allocate(NULL, tensor->dtype, tensor->rank, tensor->shape);
-    if (copy && ji_tensor_count(tensor) > 0)
-        copy_axes(copy->data, tensor->data, tensor, 0);
+    ji_tensor *copy = ji_tensor_allocate(tensor->dtype, tensor->rank, tensor->shape);
+    if (copy)
+        ji_tensor_copy_elements(copy, tensor);
     return copy;
 }
 

@@ -21,9 +21,11 @@ struct ji_tensor {
     void *owner;
 };
 
-/* A contiguous tensor on a device (NULL for the CPU), with uninitialised memory or with none. */
-ji_tensor *ji_tensor_allocate(const ji_backend *backend, ji_dtype dtype, int32_t rank,
-                              const int64_t *shape);
+/* A contiguous tensor with uninitialised memory on the CPU, with such on any device, or with none.
+ */
+ji_tensor *ji_tensor_allocate(ji_dtype dtype, int32_t rank, const int64_t *shape);
+ji_tensor *ji_tensor_allocate_at(const ji_backend *backend, int32_t device_index, ji_dtype dtype,
+                                 int32_t rank, const int64_t *shape);
 ji_tensor *ji_tensor_describe(ji_dtype dtype, int32_t rank, const int64_t *shape);
 
 /* Sets the shape, with row-major strides. */
@@ -31,6 +33,9 @@ void ji_tensor_set_shape(ji_tensor *tensor, int32_t rank, const int64_t *shape);
 
 /* Strides of axes of size 1, and of empty tensors, do not matter. */
 bool ji_tensor_is_contiguous(const ji_tensor *tensor);
+
+/* Between CPU tensors of one dtype and shape that do not overlap. */
+void ji_tensor_copy_elements(const ji_tensor *to, const ji_tensor *from);
 
 /* A new contiguous copy of a CPU tensor. */
 ji_tensor *ji_tensor_clone(const ji_tensor *tensor);

@@ -16,7 +16,8 @@ static void release(JI_UNUSED int32_t device_index, void *memory) {
     ji_release(memory);
 }
 
-static ji_status copy(void *to, const void *from, size_t bytes, JI_UNUSED void *stream) {
+static ji_status copy(JI_UNUSED int32_t device_index, void *to, const void *from, size_t bytes,
+                      JI_UNUSED void *stream) {
     if (bytes)
         memcpy(to, from, bytes);
     return JI_OK;

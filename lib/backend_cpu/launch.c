@@ -1,8 +1,8 @@
 /* Running one kernel on as many threads as its work is worth. */
-#include <inttypes.h>
 #include <stdatomic.h>
 
 #include "backend_cpu/backend.h"
+#include "runtime/fault.h"
 #include "runtime/pool.h"
 #include "settings.h"
 
@@ -75,13 +75,6 @@ static void work(void *argument, int32_t worker) {
         run_part(j, worker, part);
 }
 
-static ji_status report(const ji_fault *fault) {
-    if (fault->kind == JI_FAULT_DIVISOR)
-        return ji_fail(JI_ERROR_ARITHMETIC, "integer division by zero");
-    return ji_fail(JI_ERROR_INDEX, "index %" PRId64 " is out of range for an axis of size %" PRId64,
-                   fault->index, fault->limit);
-}
-
 static int32_t count_workers(const queue *q, const ji_launch *launch) {
     int64_t worth = JI_MIN(launch->work / WORK_PER_WORKER, launch->pieces);
     if (worth < 2)
@@ -114,7 +107,7 @@ ji_status ji_cpu_launch(void *opened, const ji_launch *launch) {
     }
     for (int32_t i = 0; i < workers; i++) {
         if (fault_of(&j, i)->kind != JI_FAULT_NONE)
-            return report(fault_of(&j, i));
+            return ji_report_fault(fault_of(&j, i));
     }
     return JI_OK;
 }

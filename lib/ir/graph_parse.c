@@ -179,7 +179,7 @@ static void read_elements(reader *r, ji_dtype dtype, int32_t rank, const int64_t
     int64_t count = ji_expr_product(&parser->g->exprs, rank, shape);
     if (count > (int64_t)strlen(parser->at) / (2 * width))
         ji_parse_fail(parser, "expected %lld elements", (long long)count);
-    r->tensor = ji_tensor_allocate(NULL, dtype, rank, shape);
+    r->tensor = ji_tensor_allocate(dtype, rank, shape);
     if (!r->tensor)
         ji_rethrow(arena_of(r));
     for (int64_t i = 0; i < count; i++) {

@@ -4,6 +4,10 @@
 #include "runtime/execute.h"
 #include "tensor.h"
 
+enum {
+    STREAMS_KEPT_APART = 4
+};
+
 static const ji_step *step_at(const ji_plan *plan, int32_t i) {
     int32_t first = plan->preparation.count;
     return i < first ? &plan->preparation.items[i] : &plan->steps.items[i - first];
@@ -17,7 +21,7 @@ static int32_t step_count(const ji_plan *plan) {
 static void free_slots(const ji_executable *e, ji_memory *slots) {
     for (int32_t i = 0; slots && i < e->plan.buffers.count; i++) {
         if (slots[i].data)
-            e->environment->backend->release(0, slots[i].data);
+            e->environment->backend->release(e->environment->device_index, slots[i].data);
     }
     ji_release(slots);
 }
@@ -72,20 +76,40 @@ static ji_workspace *new_workspace(const ji_executable *e) {
     return w;
 }
 
-ji_workspace *ji_workspace_take(ji_executable *e) {
+/* A workspace that changes streams makes one wait for the other, so the first few have their own.
+ */
+ji_workspace *ji_workspace_take(ji_executable *e, void *stream) {
     pthread_mutex_lock(&e->lock);
-    ji_workspace *w = e->idle;
+    ji_workspace **link = &e->idle;
+    for (int32_t seen = 1; *link && (*link)->stream != stream; seen++) {
+        if (seen >= STREAMS_KEPT_APART && !(*link)->next)
+            break;
+        link = &(*link)->next;
+    }
+    ji_workspace *w = *link;
     if (w)
-        e->idle = w->next;
+        *link = w->next;
     pthread_mutex_unlock(&e->lock);
-    return w ? w : new_workspace(e);
+    w = w ? w : new_workspace(e);
+    if (w)
+        w->stream = stream;
+    return w;
 }
 
 void ji_workspace_return(ji_executable *e, ji_workspace *w) {
+    ji_workspace **list = w->recorded ? &e->recorded : &e->idle;
     pthread_mutex_lock(&e->lock);
-    w->next = e->idle;
-    e->idle = w;
+    w->next = *list;
+    *list = w;
     pthread_mutex_unlock(&e->lock);
+}
+
+static void free_workspaces(const ji_executable *e, ji_workspace *list) {
+    while (list) {
+        ji_workspace *next = list->next;
+        ji_workspace_free(e, list);
+        list = next;
+    }
 }
 
 /* ---- Executables */
@@ -136,8 +160,8 @@ ji_executable *ji_executable_open(const ji_environment *environment, void *block
 void ji_executable_close(ji_executable *e) {
     if (!e)
         return;
-    while (e->idle)
-        ji_workspace_free(e, ji_workspace_take(e));
+    free_workspaces(e, e->idle);
+    free_workspaces(e, e->recorded);
     free_slots(e, e->prepared);
     if (e->code)
         e->environment->backend->unload(e->code);

@@ -26,6 +26,11 @@ static const char *text_at(const execution *x, int32_t place) {
     return x->plan->strings.items + place;
 }
 
+static ji_status flush(const execution *x, bool wait) {
+    const ji_backend *backend = x->environment->backend;
+    return backend->flush && !x->run->shapes_only ? backend->flush(x->w->queue, wait) : JI_OK;
+}
+
 /* ---- Sizes */
 
 /* An integer's value, or the bits of a float as a double. */
@@ -88,9 +93,12 @@ static ji_status bind_size(const execution *x, const ji_step *step) {
     if (x->run->shapes_only && facts.storage >= JI_STORAGE_OUTPUT)
         return ji_fail(JI_ERROR_SHAPE,
                        "an output's shape depends on data, so only a run can tell it");
+    if (flush(x, true) != JI_OK)
+        return ji_last_status();
     uint64_t element = 0;
     ji_status status = x->environment->backend->copy(
-        &element, x->w->addresses[buffer], (size_t)ji_dtype_bytes(facts.dtype), x->run->stream);
+        x->environment->device_index, &element, x->w->addresses[buffer],
+        (size_t)ji_dtype_bytes(facts.dtype), x->run->stream);
     x->w->registers[step->value] = read_number(facts.dtype, &element);
     return status;
 }
@@ -122,9 +130,11 @@ static ji_status reserve(const execution *x, const ji_step *step) {
     size_t bytes = JI_MAX((size_t)x->w->registers[step->value], 1);
     if (bytes > slot->bytes) {
         bytes = JI_MAX(bytes, slot->bytes + slot->bytes / 4);
+        if (slot->data && flush(x, false) != JI_OK)
+            return ji_last_status();
         if (slot->data)
-            backend->release(0, slot->data);
-        slot->data = backend->allocate(0, bytes);
+            backend->release(x->environment->device_index, slot->data);
+        slot->data = backend->allocate(x->environment->device_index, bytes);
         slot->bytes = slot->data ? bytes : 0;
     }
     x->w->addresses[buffer] = slot->data;
@@ -136,16 +146,30 @@ static ji_status check_given_output(const execution *x, const ji_tensor *given, 
     if (given->dtype != dtype)
         return ji_fail(JI_ERROR_TYPE, "output \"%s\" is %s, but its tensor is %s", name,
                        ji_dtype_name(dtype), ji_dtype_name(given->dtype));
-    if (given->read_only || given->capacity < 0 || given->backend != x->environment->device)
+    if (given->read_only || given->capacity < 0 || !ji_is_at_home(x->environment, given))
         return ji_fail(JI_ERROR_ARGUMENT,
-                       "the tensor for output \"%s\" must be contiguous, writable and on \"%s\"",
-                       name, x->environment->backend->name);
+                       "the tensor for output \"%s\" must be contiguous, writable and on \"%s\" %d",
+                       name, x->environment->backend->name, x->environment->device_index);
     if (count > given->capacity)
         return ji_fail(JI_ERROR_ARGUMENT,
                        "output \"%s\" has %" PRId64
                        " elements, but its tensor has room for %" PRId64,
                        name, count, given->capacity);
     return JI_OK;
+}
+
+static ji_tensor *make_output(const execution *x, ji_plan_buffer facts, int32_t rank,
+                              const int64_t *shape) {
+    if (x->run->shapes_only)
+        return ji_tensor_describe(facts.dtype, rank, shape);
+    if (!x->run->allocate)
+        return ji_tensor_allocate_at(x->environment->device, x->environment->device_index,
+                                     facts.dtype, rank, shape);
+    ji_set_error(JI_OK, "");
+    ji_tensor *made = x->run->allocate(x->run->context, facts.slot, facts.dtype, rank, shape);
+    if (!made && ji_last_status() == JI_OK)
+        ji_fail(JI_ERROR_CALLBACK, "the host did not allocate output %d", facts.slot);
+    return made;
 }
 
 static ji_status find_output(execution *x, const ji_step *step) {
@@ -160,19 +184,17 @@ static ji_status find_output(execution *x, const ji_step *step) {
             return ji_fail(JI_ERROR_SHAPE, "output \"%s\" is too large", text_at(x, step->text));
     }
     ji_tensor *output = x->run->outputs[facts.slot];
-    if (output) {
+    bool is_hosts = output || (x->run->allocate && !x->run->shapes_only);
+    if (!output)
+        output = x->w->made[buffer] = make_output(x, facts, rank, shape);
+    if (!output)
+        return ji_last_status();
+    if (is_hosts) {
         ji_status status =
             check_given_output(x, output, text_at(x, step->text), facts.dtype, count);
         if (status != JI_OK)
             return status;
         ji_tensor_set_shape(output, rank, shape);
-    } else {
-        output = x->run->shapes_only
-                     ? ji_tensor_describe(facts.dtype, rank, shape)
-                     : ji_tensor_allocate(x->environment->device, facts.dtype, rank, shape);
-        if (!output)
-            return ji_last_status();
-        x->w->made[buffer] = output;
     }
     x->w->addresses[buffer] = output->data;
     x->outputs_found++;
@@ -214,7 +236,6 @@ static ji_status launch(const execution *x, const ji_step *step, void *entry) {
         .pieces = w->registers[step->pieces],
         .threads = w->registers[step->threads],
         .scratch_bytes = step->scratch_bytes,
-        .stream = x->run->stream,
     };
     x->counts[JI_COUNTER_LAUNCHES]++;
     x->counts[JI_COUNTER_BYTES_MOVED] += w->registers[step->value];
@@ -229,6 +250,8 @@ static ji_status call_host(const execution *x, const ji_step *step) {
     if (!binding)
         return ji_fail(JI_ERROR_ARGUMENT, "\"%s\" has no function: call ji_program_bind_extern",
                        name);
+    if (flush(x, true) != JI_OK)
+        return ji_last_status();
 
     ji_workspace *w = x->w;
     int32_t input_count = step->buffers.count - step->result_count;
@@ -243,6 +266,7 @@ static ji_status call_host(const execution *x, const ji_step *step) {
         *tensor = (ji_tensor){.data = w->addresses[buffer], .references = 1};
         tensor->dtype = x->plan->buffers.items[buffer].dtype;
         tensor->backend = x->environment->device;
+        tensor->device_index = x->environment->device_index;
         tensor->read_only = i < input_count;
         ji_tensor_set_shape(tensor, rank, shape);
         tensor->capacity = ji_tensor_count(tensor);
@@ -285,28 +309,49 @@ static ji_status take_steps(execution *x, int32_t count, const ji_step *steps, v
     return status;
 }
 
-ji_status ji_executable_prepare(ji_executable *e) {
+static ji_status carry_out(execution *x, int32_t count, const ji_step *steps, void **entries) {
+    const ji_backend *backend = x->environment->backend;
+    if (!backend->begin || x->run->shapes_only)
+        return take_steps(x, count, steps, entries);
+    ji_status status = backend->begin(x->w->queue, x->run->stream, &x->w->recorded);
+    if (status != JI_OK)
+        return status;
+    status = take_steps(x, count, steps, entries);
+    if (status == JI_OK)
+        status = flush(x, x->run->checked);
+    backend->end(x->w->queue);
+    return status;
+}
+
+ji_status ji_executable_prepare(ji_executable *e, void *stream) {
     const ji_plan *plan = &e->plan;
     if (plan->preparation.count == 0)
         return JI_OK;
+    /* Runs on other streams may still be reading what was prepared from earlier weights. */
+    for (int32_t i = 0; i < plan->buffers.count && e->environment->backend->begin; i++) {
+        if (e->prepared[i].data)
+            e->environment->backend->release(e->environment->device_index, e->prepared[i].data);
+        e->prepared[i] = (ji_memory){0};
+    }
     int64_t uncounted[JI_COUNTERS] = {0};
-    execution x = {e, plan, e->environment, &(ji_run_spec){0}, ji_workspace_take(e), uncounted, 0};
+    ji_run_spec run = {.stream = stream, .checked = true};
+    execution x = {e, plan, e->environment, &run, ji_workspace_take(e, stream), uncounted, 0};
     if (!x.w)
         return ji_last_status();
-    ji_status status = take_steps(&x, plan->preparation.count, plan->preparation.items, e->entries);
+    ji_status status = carry_out(&x, plan->preparation.count, plan->preparation.items, e->entries);
     ji_workspace_free(e, x.w); /* its slots may be far larger than a run needs */
     return status;
 }
 
 ji_status ji_execute(ji_executable *e, const ji_run_spec *run, int64_t *counts) {
     const ji_plan *plan = &e->plan;
-    execution x = {e, plan, e->environment, run, ji_workspace_take(e), NULL, 0};
+    execution x = {e, plan, e->environment, run, ji_workspace_take(e, run->stream), NULL, 0};
     if (!x.w)
         return ji_last_status();
     x.counts = counts;
     read_sources(&x);
     ji_status status =
-        take_steps(&x, plan->steps.count, plan->steps.items, e->entries + plan->preparation.count);
+        carry_out(&x, plan->steps.count, plan->steps.items, e->entries + plan->preparation.count);
     hand_over_outputs(&x, status == JI_OK);
     ji_workspace_return(e, x.w);
     return status;

@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include "runtime/plan.h"
+#include "tensor.h"
 
 enum {
     JI_COUNTERS = JI_COUNTER_EXTERN_CALLS + 1
@@ -22,11 +23,17 @@ typedef struct ji_extern_binding {
 typedef struct ji_environment {
     const ji_backend *backend;
     const ji_backend *device; /* as a tensor names it: NULL for the CPU */
+    int32_t device_index;
     const ji_settings *settings;
     ji_tensor **weights;
     ji_tensor **constants;
     ji_extern_binding *externs;
 } ji_environment;
+
+static inline bool ji_is_at_home(const ji_environment *environment, const ji_tensor *tensor) {
+    return tensor->backend == environment->device &&
+           tensor->device_index == environment->device_index;
+}
 
 typedef struct ji_memory {
     void *data;
@@ -43,15 +50,17 @@ typedef struct ji_executable {
     int32_t kernel_count;
     ji_memory *prepared;
     pthread_mutex_t lock;
-    struct ji_workspace *idle;
+    struct ji_workspace *idle;     /* the latest used first */
+    struct ji_workspace *recorded; /* those that a stream may use again by itself */
 } ji_executable;
 
 /* Takes a block from ji_plan_pack, whether or not it succeeds. */
 ji_executable *ji_executable_open(const ji_environment *environment, void *block, size_t bytes);
 void ji_executable_close(ji_executable *e);
 
-/* Computes all that depends on the weights alone. No run may be in progress. */
-ji_status ji_executable_prepare(ji_executable *e);
+/* Computes all that depends on the weights alone. No run may be in progress. It waits for
+ * the stream, so that any other may use the results. */
+ji_status ji_executable_prepare(ji_executable *e, void *stream);
 
 /* Inputs and outputs are in their declared order, and the inputs have passed the guards.
  * Adds to `counts`, which is indexed by ji_counter. */
@@ -62,6 +71,8 @@ ji_status ji_execute(ji_executable *e, const ji_run_spec *run, int64_t *counts);
 typedef struct ji_workspace {
     struct ji_workspace *next;
     void *queue;
+    void *stream;  /* of its latest run */
+    bool recorded; /* as the backend's `begin` says */
     int64_t *registers;
     void **addresses; /* by buffer */
     ji_memory *slots;
@@ -72,7 +83,7 @@ typedef struct ji_workspace {
     ji_tensor **call_arguments;
 } ji_workspace;
 
-ji_workspace *ji_workspace_take(ji_executable *e);
+ji_workspace *ji_workspace_take(ji_executable *e, void *stream);
 void ji_workspace_return(ji_executable *e, ji_workspace *w);
 void ji_workspace_free(const ji_executable *e, ji_workspace *w);
 

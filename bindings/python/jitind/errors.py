@@ -55,6 +55,10 @@ class InternalError(Error):
     """A fault in jitind: please report it."""
 
 
+class DeviceError(Error):
+    """A device's driver failed."""
+
+
 class TraceError(Error):
     """Python asked for the contents of something that has none until the program runs."""
 
@@ -72,6 +76,7 @@ _CLASSES: dict[int, type[Error]] = {
     Status.FORMAT: FormatError,
     Status.CALLBACK: CallbackError,
     Status.INTERNAL: InternalError,
+    Status.DEVICE: DeviceError,
 }
 
 

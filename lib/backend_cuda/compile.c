@@ -1,0 +1,189 @@
+/* From source to cubins: a module is dealt into a few nvrtc programs, which compile in parallel. */
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "backend_cuda/backend.h"
+#include "backend_cuda/nvrtc.h"
+#include "embedded.h"
+#include "lock.h"
+#include "runtime/pool.h"
+
+enum {
+    MOST_PARTS = 16,
+    KERNELS_PER_PART = 3, /* a program costs about as much as this many simple kernels */
+};
+
+typedef struct part {
+    ji_text source;
+    nvrtc_program program;
+    int result;
+} part;
+
+typedef struct job {
+    const ji_settings *settings;
+    const char *source;
+    ji_arena arena;
+    ji_nvrtc nvrtc;
+    JI_ARRAY(const char *) options;
+    int32_t part_count;
+    part parts[MOST_PARTS];
+    ji_text binary;
+} job;
+
+/* ---- Signals. nvrtc replaces two handlers, and puts them back without their flags. */
+
+JI_FORK_SAFE_LOCK(signals)
+static const int disturbed_signals[] = {SIGINT, SIGTERM};
+static struct sigaction hosts_actions[JI_COUNT(disturbed_signals)];
+static int32_t jobs_running;
+
+static void save_signals(void) {
+    lock_signals();
+    for (int32_t i = 0; i < JI_COUNT(disturbed_signals) && jobs_running == 0; i++)
+        sigaction(disturbed_signals[i], NULL, &hosts_actions[i]);
+    jobs_running++;
+    unlock_signals();
+}
+
+static void restore_signals(void) {
+    lock_signals();
+    jobs_running--;
+    for (int32_t i = 0; i < JI_COUNT(disturbed_signals) && jobs_running == 0; i++)
+        sigaction(disturbed_signals[i], &hosts_actions[i], NULL);
+    unlock_signals();
+}
+
+/* ---- Dealing */
+
+/* The start of the next kernel, or the end of the text. */
+static const char *next_kernel(const char *text) {
+    const char *found = strstr(text, "\n/* kernel_");
+    return found ? found + 1 : text + strlen(text);
+}
+
+static int32_t count_lines(const char *text, const char *end) {
+    int32_t count = 0;
+    for (; text < end; text++)
+        count += *text == '\n';
+    return count;
+}
+
+static int32_t count_parts(const job *j) {
+    int64_t kernels = 0;
+    for (const char *kernel = next_kernel(j->source); *kernel; kernel = next_kernel(kernel))
+        kernels++;
+    int64_t worth = JI_MIN((kernels + KERNELS_PER_PART - 1) / KERNELS_PER_PART, MOST_PARTS);
+    if (worth < 2)
+        return 1;
+    int64_t threads = j->settings->threads ? j->settings->threads : ji_usable_threads();
+    return (int32_t)JI_MIN(worth, threads);
+}
+
+/* Every part gets the preamble. Lines keep their numbers, so that errors point into the source. */
+static void deal_kernels(job *j) {
+    const char *kernel = next_kernel(j->source);
+    int32_t line = 1 + count_lines(j->source, kernel);
+    j->part_count = count_parts(j);
+    for (int32_t i = 0; i < j->part_count; i++) {
+        j->parts[i].source.arena = &j->arena;
+        ji_text_add(&j->parts[i].source, j->source, (size_t)(kernel - j->source));
+    }
+    for (int32_t i = 0; *kernel; i++) {
+        const char *end = next_kernel(kernel);
+        ji_text *text = &j->parts[i % j->part_count].source;
+        ji_print(text, "#line %d\n", line);
+        ji_text_add(text, kernel, (size_t)(end - kernel));
+        line += count_lines(kernel, end);
+        kernel = end;
+    }
+}
+
+/* ---- Compiling */
+
+static void choose_options(job *j) {
+    ji_cuda_target target;
+    if (ji_cuda_target_of(j->settings, &target) != JI_OK)
+        ji_rethrow(&j->arena);
+    const char *architecture = ji_format(&j->arena, "--gpu-architecture=sm_%d%s",
+                                         target.architecture, target.architecture == 90 ? "a" : "");
+    JI_PUSH(&j->arena, j->options, architecture);
+    JI_PUSH(&j->arena, j->options, "--std=c++17");
+    JI_PUSH(&j->arena, j->options, "--fmad=false");
+    JI_PUSH(&j->arena, j->options, "--device-as-default-execution-space");
+
+    /* From 12.9 on, nvrtc would keep a cache of its own, whatever the settings say of caching. */
+    int major = 0;
+    int minor = 0;
+    if (j->nvrtc.Version(&major, &minor) == 0 && major * 100 + minor >= 1209)
+        JI_PUSH(&j->arena, j->options, "--no-cache");
+}
+
+static void create_programs(job *j) {
+    JI_ARRAY(const char *) names = {0};
+    JI_ARRAY(const char *) texts = {0};
+    for (const ji_embedded_file *file = ji_cuda_headers; file->name; file++) {
+        JI_PUSH(&j->arena, names, strrchr(file->name, '/') + 1);
+        JI_PUSH(&j->arena, texts, file->text);
+    }
+    for (part *p = j->parts; p < j->parts + j->part_count; p++) {
+        int result = j->nvrtc.CreateProgram(&p->program, ji_text_string(&p->source), "kernels.cu",
+                                            names.count, texts.items, names.items);
+        if (result != 0)
+            ji_throw(&j->arena, JI_ERROR_COMPILE, "nvrtcCreateProgram failed with %d", result);
+    }
+}
+
+static void compile_part(void *argument, int32_t index) {
+    job *j = argument;
+    part *p = &j->parts[index];
+    p->result = j->nvrtc.CompileProgram(p->program, j->options.count, j->options.items);
+}
+
+static _Noreturn void throw_log(job *j, const part *p) {
+    size_t bytes = 0;
+    j->nvrtc.GetProgramLogSize(p->program, &bytes);
+    char *log = JI_NEW(&j->arena, char, bytes + 1);
+    j->nvrtc.GetProgramLog(p->program, log);
+    ji_throw(&j->arena, JI_ERROR_COMPILE, "nvrtc failed with %d: %s", p->result, log);
+}
+
+static void collect_cubin(job *j, const part *p) {
+    size_t bytes = 0;
+    if (p->result != 0 || j->nvrtc.GetCUBINSize(p->program, &bytes) != 0)
+        throw_log(j, p);
+    uint64_t padded = (bytes + sizeof padded - 1) / sizeof padded * sizeof padded;
+    char *cubin = JI_NEW(&j->arena, char, padded);
+    if (j->nvrtc.GetCUBIN(p->program, cubin) != 0)
+        throw_log(j, p);
+    ji_text_add(&j->binary, &padded, sizeof padded);
+    ji_text_add(&j->binary, cubin, padded);
+}
+
+static void run_job(void *context) {
+    job *j = context;
+    choose_options(j);
+    deal_kernels(j);
+    create_programs(j);
+    ji_parallel_for(j->part_count, compile_part, j);
+    for (int32_t i = 0; i < j->part_count; i++)
+        collect_cubin(j, &j->parts[i]);
+}
+
+ji_status ji_cuda_compile(const ji_settings *settings, const char *source,
+                          ji_status (*keep)(void *keeper, const void *binary, size_t bytes),
+                          void *keeper) {
+    job j = {.settings = settings, .source = source, .binary.arena = &j.arena};
+    if (ji_nvrtc_open(settings, &j.nvrtc) != JI_OK)
+        return ji_last_status();
+    ji_nvrtc_load_builtins(&j.nvrtc);
+    save_signals();
+    ji_status status = ji_try(&j.arena, run_job, &j);
+    for (int32_t i = 0; i < j.part_count && j.parts[i].program; i++)
+        j.nvrtc.DestroyProgram(&j.parts[i].program);
+    restore_signals();
+    if (status == JI_OK)
+        status = keep(keeper, j.binary.data, j.binary.length);
+    ji_arena_free(&j.arena);
+    return status;
+}

@@ -1,0 +1,139 @@
+/* A run's launches: gathered as the plan makes them, and sent to its stream at each flush. */
+#include "backend_cuda/batch.h"
+#include "backend_cuda/gpu.h"
+#include "settings.h"
+
+enum {
+    FEWEST_FOR_A_GRAPH = 3 /* launching one costs about as much as launching two kernels */
+};
+
+typedef struct queue {
+    ji_gpu *gpu;
+    bool uses_graphs;
+    ji_batch batch;
+    JI_ARRAY(ji_replay) replays; /* `count` is how many this run has reached */
+
+    /* The run in progress, or the latest one. */
+    cu_stream stream;
+    ji_lane *lane;
+    uint64_t stream_id;
+    bool captured;
+} queue;
+
+ji_status ji_cuda_open_queue(const ji_settings *settings, void **opened) {
+    ji_gpu *gpu = ji_gpu_open((int32_t)settings->device_index);
+    queue *q = gpu ? ji_allocate_zeroed(sizeof *q) : NULL;
+    if (!q)
+        return ji_last_status();
+    q->gpu = gpu;
+    q->uses_graphs = settings->cuda_graphs;
+    *opened = q;
+    return JI_OK;
+}
+
+void ji_cuda_close_queue(void *opened) {
+    queue *q = opened;
+    for (int32_t i = 0; i < q->replays.capacity; i++)
+        ji_replay_free(&q->replays.items[i]);
+    ji_release(q->replays.items);
+    ji_batch_free(&q->batch);
+    ji_release(q);
+}
+
+/* ---- Beginning and ending */
+
+/* The run will reuse the memory of the one before, which may still be going on another stream. */
+static bool follow_last_run(queue *q, ji_lane *lane) {
+    bool same = !q->lane || (q->lane == lane && q->stream_id == lane->stream_id);
+    if (!same && !ji_lane_precede(q->gpu, q->lane, q->stream))
+        return false;
+    q->lane = lane;
+    q->stream_id = lane->stream_id;
+    return true;
+}
+
+static bool has_no_fault(ji_lane *lane, cu_stream stream) {
+    if (lane->fault->kind == JI_FAULT_NONE || ji_lane_finish(lane, stream) == JI_OK)
+        return true;
+    ji_fail(ji_last_status(), "an earlier run on this stream failed: %s", ji_last_error());
+    return false;
+}
+
+/* The host's graph may be launched on any stream, so its faults go to the default one. It can wait
+ * for nothing outside itself, so the last run must be over first. */
+static bool join_capture(queue *q) {
+    ji_gpu *gpu = q->gpu;
+    if (q->lane &&
+        !(ji_lane_precede(gpu, q->lane, gpu->freeing) && JI_CU(StreamSynchronize, gpu->freeing)))
+        return false;
+    q->lane = &gpu->default_lane;
+    return true;
+}
+
+static bool join_stream(queue *q) {
+    int capture = 0;
+    if (q->stream && !JI_CU(StreamIsCapturing, q->stream, &capture))
+        return false;
+    q->captured = capture != 0;
+    if (q->captured)
+        return join_capture(q);
+    ji_lane *lane = ji_lane_take(q->gpu, q->stream);
+    if (lane && has_no_fault(lane, q->stream) && follow_last_run(q, lane))
+        return true;
+    ji_lane_drop(q->gpu, lane);
+    return false;
+}
+
+ji_status ji_cuda_begin(void *opened, void *stream, bool *recorded) {
+    queue *q = opened;
+    q->stream = stream;
+    q->replays.count = 0;
+    ji_visit visit;
+    if (!ji_gpu_enter(q->gpu, &visit))
+        return ji_last_status();
+    bool joined = join_stream(q);
+    ji_gpu_leave(&visit);
+    *recorded = joined && q->captured;
+    return ji_status_of(joined);
+}
+
+void ji_cuda_end(void *opened) {
+    queue *q = opened;
+    ji_batch_clear(&q->batch);
+    ji_lane_drop(q->gpu, q->lane);
+}
+
+/* ---- Launching */
+
+ji_status ji_cuda_launch(void *opened, const ji_launch *launch) {
+    queue *q = opened;
+    return ji_status_of(ji_batch_add(&q->batch, launch, q->lane->fault));
+}
+
+static bool send(queue *q) {
+    if (!q->uses_graphs || q->captured || q->batch.launches.count < FEWEST_FOR_A_GRAPH)
+        return ji_batch_send(&q->batch, q->stream);
+    return JI_RESERVE(q->replays, q->replays.count + 1) &&
+           ji_replay_send(&q->replays.items[q->replays.count++], &q->batch, q->stream);
+}
+
+ji_status ji_cuda_flush(void *opened, bool wait) {
+    queue *q = opened;
+    if (wait && q->captured)
+        return ji_fail(
+            JI_ERROR_UNSUPPORTED,
+            "a run cannot wait for a stream that is being captured, as it must when it "
+            "is checked, prepares weights, calls the host or has sizes that depend on data");
+    ji_visit visit;
+    if (!ji_gpu_enter(q->gpu, &visit))
+        return ji_last_status();
+    bool done = true;
+    if (q->batch.launches.count) {
+        done = send(q);
+        done &= ji_lane_advance(q->gpu, q->lane, q->stream); /* a failed send may have sent some */
+        ji_batch_clear(&q->batch);
+    }
+    done = done && (!wait || ji_lane_finish(q->lane, q->stream) == JI_OK);
+    ji_gpu_leave(&visit);
+    return ji_status_of(done);
+}
