@@ -30,7 +30,7 @@ TEST(decompose_shares_the_parts_of_a_norm) {
     ji_value x = ji_input(g, "x", JI_BF16, "n, 8");
     ji_output(g, "y", ji_layer_norm(g, x, 1, NULL, NULL, 1e-5, &mean, &rstd));
     g = decomposed(g, 0);
-    CHECK_EQUAL(count_op(g, JI_OP_SUM), 2);
+    CHECK_EQUAL(count_op(g, JI_OP_SUM), 3);
     CHECK_EQUAL(count_op(g, JI_OP_CAST), 2);
     CHECK_EQUAL(g->outputs.items[0]->inputs[0]->origin, JI_OP_LAYER_NORM);
     ji_graph_free(g);

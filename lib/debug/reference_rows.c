@@ -42,22 +42,39 @@ static int64_t best_place(row r, ji_op beats) {
     return best;
 }
 
-static double mean(row r) {
-    return fold(r, JI_OP_ADD).real / (double)r.length;
+/* Sums are taken in long double. In double, adding in order would be less accurate than the
+ * compiled code that it judges, which adds in blocks. */
+static long double total_distance(row r, long double centre) {
+    long double total = 0;
+    for (int64_t i = 0; i < r.length; i++)
+        total += r.items[i].real - centre;
+    return total;
 }
 
-static double squared_distance(row r, double centre) {
-    double total = 0;
+static ji_element sum(row r) {
+    if (ji_dtype_is_float(r.dtype))
+        return (ji_element){.real = (double)total_distance(r, 0)};
+    return fold(r, JI_OP_ADD);
+}
+
+/* A second pass takes out the first one's rounding, so equal items are their own mean. */
+static long double mean(row r) {
+    long double rough = total_distance(r, 0) / r.length;
+    return isfinite(rough) ? rough + total_distance(r, rough) / r.length : rough;
+}
+
+static double squared_distance(row r, long double centre) {
+    long double total = 0;
     for (int64_t i = 0; i < r.length; i++)
         total += (r.items[i].real - centre) * (r.items[i].real - centre);
-    return total;
+    return (double)total;
 }
 
 static double sum_of_exponentials(row r, double shift) {
-    double total = 0;
+    long double total = 0;
     for (int64_t i = 0; i < r.length; i++)
         total += exp(r.items[i].real - shift);
-    return total;
+    return (double)total;
 }
 
 static double log_sum_exp(row r) {
@@ -74,7 +91,7 @@ static double variance(const ji_array *y, row r) {
 static ji_element reduce_row(const ji_array *y, row r) {
     switch (y->node.op) {
     case JI_OP_SUM:
-        return fold(r, JI_OP_ADD);
+        return sum(r);
     case JI_OP_ANY:
         return fold(r, JI_OP_MAXIMUM);
     case JI_OP_PROD:
@@ -89,7 +106,7 @@ static ji_element reduce_row(const ji_array *y, row r) {
     case JI_OP_ARGMIN:
         return (ji_element){.integer = best_place(r, JI_OP_LT)};
     case JI_OP_MEAN:
-        return (ji_element){.real = mean(r)};
+        return (ji_element){.real = (double)mean(r)};
     case JI_OP_DEVIATION:
         return (ji_element){.real = squared_distance(r, mean(r))};
     case JI_OP_VAR:
@@ -258,12 +275,12 @@ static void normalise(ji_array *y) {
     int64_t length = x->count / rows;
     for (int64_t i = 0; i < rows; i++) {
         row r = {x->data + i * length, length, JI_F64};
-        double centre = centred && length > 0 ? mean(r) : 0;
+        long double centre = centred && length > 0 ? mean(r) : 0;
         double rstd = 1 / sqrt(squared_distance(r, centre) / (double)length + epsilon);
         if (part != JI_PART_VALUES)
-            y->data[i].real = part == JI_PART_MEAN ? centre : rstd;
+            y->data[i].real = part == JI_PART_MEAN ? (double)centre : rstd;
         for (int64_t j = 0; part == JI_PART_VALUES && j < length; j++)
-            y->data[i * length + j].real = (r.items[j].real - centre) * rstd;
+            y->data[i * length + j].real = (double)(r.items[j].real - centre) * rstd;
     }
     if (part == JI_PART_VALUES)
         scale_and_shift(y, 1, grouped);

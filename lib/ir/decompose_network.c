@@ -1,4 +1,6 @@
 /* Decompositions of matrix products, attention and norms. */
+#include <float.h>
+
 #include <jitind_backend.h>
 #include <math.h>
 
@@ -172,19 +174,28 @@ static ji_value scale_and_shift(const ji_decomposition *d, ji_value v, int32_t r
 }
 
 /* The part of a layer or group norm that the call asks for. As in PyTorch, the mean of nothing is
- * 0 here. `rank` and `shape` are for the weight and the bias. */
+ * 0 here. `rank` and `shape` are for the weight and the bias.
+ *
+ * Where a row varies little, the rounding of its mean is all that would be left of it. So the pass
+ * that sums the squares also measures that error, as `drift`. A constant row gives exact zeros. */
 static ji_value standardise(const ji_decomposition *d, ji_value v, uint32_t axes, int32_t rank,
                             const ji_expr *shape) {
     ji_graph *g = d->g;
-    ji_value mean = mean_over(g, v, axes, 1);
-    if (d->attrs[0] == JI_PART_MEAN)
-        return mean;
-    ji_value centred = ji_sub(g, v, mean);
-    ji_value variance = mean_over(g, ji_mul(g, centred, centred), axes, 0);
+    ji_value rough = mean_over(g, v, axes, 1);
+    ji_value centred = ji_sub(g, v, rough);
+    ji_value drift = mean_over(g, centred, axes, 1);
+    if (d->attrs[0] == JI_PART_MEAN) {
+        ji_value is_finite = ji_isfinite(g, drift);
+        return ji_where(g, is_finite, ji_add(g, rough, drift), rough);
+    }
+    ji_value power = mean_over(g, ji_mul(g, centred, centred), axes, 0);
+    ji_value excess = ji_mul(g, drift, drift);
+    excess = ji_minimum(g, excess, ji_real(g, FLT_MAX)); /* so that an overflow is not NaN */
+    ji_value variance = ji_relu(g, ji_sub(g, power, excess));
     ji_value rstd = reciprocal_root(g, variance, d->attrs[2]);
     if (d->attrs[0] == JI_PART_RSTD)
         return rstd;
-    return scale_and_shift(d, ji_mul(g, centred, rstd), rank, shape);
+    return scale_and_shift(d, ji_mul(g, ji_sub(g, centred, drift), rstd), rank, shape);
 }
 
 static ji_value decompose_layer_norm(const ji_decomposition *d) {

@@ -110,8 +110,65 @@ static bool folded_as_cols(ji_fold *fold_cols, const ji_tile *t, void *state, co
     SIMPLE(prod, T, S, widen, narrow, mul, 1)
 
 SUM_AND_PRODUCT(f32, f64, ji_cast_f32_f64, ji_cast_f64_f32)
-SUM_AND_PRODUCT(f64, f64, AS_IT_IS, AS_IT_IS)
 SUM_AND_PRODUCT(i64, i64, AS_IT_IS, AS_IT_IS)
+SIMPLE(prod, f64, f64, AS_IT_IS, AS_IT_IS, mul, 1)
+
+/* ---- Sums of f64 have no wider type to go to. The state is the sums, then what rounding lost. */
+
+typedef struct compensated {
+    ji_vf64 sum;
+    ji_vf64 lost;
+} compensated;
+
+/* Knuth's two-sum, which finds an addition's error exactly. */
+JI_INLINE compensated with_term(compensated c, ji_vf64 term) {
+    ji_vf64 sum = c.sum + term;
+    ji_vf64 taken = sum - c.sum;
+    return (compensated){sum, c.lost + ((c.sum - (sum - taken)) + (term - taken))};
+}
+
+ROW_FOLD(sum, f64, add, 0)
+
+static void sum_start_f64(ji_tile *t, void *state) {
+    ji_repeat_bits(state, 0, 2 * t->count, sizeof(double));
+}
+
+static void sum_cols_f64(ji_tile *t, void *state, const void *values, int64_t position) {
+    const int step = WIDE_LANES;
+    const int64_t cols = t->cols;
+    const double *end = (const double *)values + t->count;
+    double *lost = (double *)state + cols;
+    (void)position;
+    for (int64_t at = 0, left = cols; left > 0; at += step, left -= step) {
+        compensated c = {JI_OPERAND(f64, state), JI_OPERAND(f64, lost)};
+        for (const double *row = values; row < end; row += cols)
+            c = with_term(c, JI_OPERAND(f64, row));
+        STORE(f64, (double *)state + at, c.sum, left);
+        STORE(f64, lost + at, c.lost, left);
+    }
+}
+
+static void sum_rows_f64(ji_tile *t, void *state, const void *values, int64_t position) {
+    if (folded_as_cols(sum_cols_f64, t, state, values, position, sizeof(double)))
+        return;
+    double *sums = state;
+    double *lost = sums + t->rows;
+    for (int64_t row = 0, rows = t->rows, cols = t->cols; row < rows; row++) {
+        compensated c = {ji_splat_f64(sums[row]), ji_splat_f64(lost[row])};
+        c = with_term(c, sum_of_row_f64((const double *)values + row * cols, cols));
+        sums[row] = c.sum[0];
+        lost[row] = c.lost[0];
+    }
+}
+
+/* Once a sum is infinite, what it lost is NaN. */
+static void sum_finish_f64(ji_tile *t, void *out, const void *state) {
+    const int step = WIDE_LANES;
+    for (int64_t at = 0, left = t->count; left > 0; at += step, left -= step) {
+        ji_vf64 lost = JI_OPERAND(f64, (const double *)state + t->count);
+        JI_RESULT(f64, JI_OPERAND(f64, state) + ji_zero_where_f64(lost != lost, lost));
+    }
+}
 
 /* ---- Positions of extremes. The state is the positions, which start at -1, then the values. */
 
