@@ -79,21 +79,36 @@ ROW(log_softmax, FLOATS, NEAR(8, 1)) {
     OUT(ji_log_softmax(g, IN("n, m", HOLED), 0));
 }
 
-/* The epsilons are large because a row may happen to be nearly constant. */
+/* An earlier pass leaves the rounded values in the output, which has their dtype. */
+ROW(softmax_of_rounded_values, HALVES, RELATIVE(16)) {
+    ji_value x = ji_cast(g, op_input(c, JI_F32, "m, n", PLAIN), dtype);
+    OUT(ji_softmax(g, x, 1));
+}
 
 ROW(layer_norm, FLOATS, NEAR(32, 1)) {
     ji_value mean = NULL;
     ji_value rstd = NULL;
-    OUT(ji_layer_norm(g, IN("m, n", PLAIN), 1, IN("n", UNIT), IN("n", UNIT), 0.1, &mean, &rstd));
+    OUT(ji_layer_norm(g, IN("m, n", PLAIN), 1, IN("n", UNIT), IN("n", UNIT), 1e-5, &mean, &rstd));
     OUT(mean);
     OUT(rstd);
 }
 
 ROW(layer_norm_options, ONLY(F32), NEAR(32, 1)) {
     ji_value x = IN("k, m, n", PLAIN);
-    OUT(ji_layer_norm(g, x, 2, NULL, IN("m, n", UNIT), 0.1, NULL, NULL));
-    OUT(ji_layer_norm(g, ji_add(g, x, x), 3, NULL, NULL, 0.1, NULL, NULL));
+    OUT(ji_layer_norm(g, x, 2, NULL, IN("m, n", UNIT), 1e-5, NULL, NULL));
+    OUT(ji_layer_norm(g, ji_add(g, x, x), 3, NULL, NULL, 1e-5, NULL, NULL));
     OUT(ji_layer_norm(g, IN("n, 19", PLAIN), 1, WEIGHT("19", UNIT), NULL, 0.25, NULL, NULL));
+}
+
+ROW(layer_norm_of_constant_rows, WIDE_FLOATS, EITHER_ZERO) {
+    ji_value x = ji_expand(g, IN("m, 1", RANGE(-1000, 1000)), JI_LIST(SIZE("m"), SIZE("n")));
+    ji_value mean = NULL;
+    OUT(ji_layer_norm(g, x, 1, NULL, NULL, 1e-5, &mean, NULL));
+    OUT(mean);
+}
+
+ROW(layer_norm_far_from_zero, WIDE_FLOATS, NEAR(32, 1)) {
+    OUT(ji_layer_norm(g, IN("m, n", RANGE(100, 101)), 1, NULL, NULL, 1e-5, NULL, NULL));
 }
 
 ROW(rms_norm, FLOATS, RELATIVE(16)) {
@@ -104,10 +119,10 @@ ROW(rms_norm, FLOATS, RELATIVE(16)) {
 ROW(group_norm, FLOATS, NEAR(32, 1)) {
     ji_value mean = NULL;
     ji_value rstd = NULL;
-    OUT(ji_group_norm(g, IN("m, 6, n", PLAIN), 2, IN("6", UNIT), IN("6", UNIT), 0.1, &mean, &rstd));
+    OUT(ji_group_norm(g, IN("m, 6, n", PLAIN), 2, IN("6", UNIT), IN("6", UNIT), 1e-5, &mean, &rstd));
     OUT(mean);
     OUT(rstd);
-    OUT(ji_group_norm(g, IN("2, 3 * k, 2, m", PLAIN), 3, NULL, NULL, 0.1, NULL, NULL));
+    OUT(ji_group_norm(g, IN("2, 3 * k, 2, m", PLAIN), 3, NULL, NULL, 1e-5, NULL, NULL));
 }
 
 ROW(batch_norm, FLOATS, NEAR(8, 4)) {

@@ -171,6 +171,16 @@ static bool is_lent(const passes *p, const ji_store *kept) {
     return p->lender && p->lender->buffer == kept->buffer && p->lender->offset == kept->offset;
 }
 
+/* The load has the value's own dtype, where ji_scalar_load would widen a 16-bit float. */
+static void note_reload(ji_function *f, const ji_store *kept) {
+    const ji_scalar *value = kept->value;
+    ji_scalar load = {.kind = JI_SCALAR_LOAD, .dtype = value->dtype, .buffer = kept->buffer};
+    load.index = kept->offset;
+    load.mask = 1;
+    ji_map_at(f->l->arena, &f->reloads, &value->id, sizeof value->id)->pointer =
+        (void *)ji_scalar_intern(f->l, load);
+}
+
 static void emit_pass(passes *p, int32_t pass) {
     ji_function *f = p->f;
     const ji_kernel *k = p->k;
@@ -199,8 +209,7 @@ static void emit_pass(passes *p, int32_t pass) {
     for (int32_t i = 0; i < p->kept.count; i++) {
         const ji_store *kept = &p->kept.items[i];
         if (*needs_of(p, kept->value) == (int64_t)1 << pass)
-            ji_map_at(f->l->arena, &f->reloads, &kept->value->id, sizeof kept->value->id)->pointer =
-                (void *)ji_scalar_load(f->l, kept->buffer, kept->offset, 1);
+            note_reload(f, kept);
     }
 }
 
