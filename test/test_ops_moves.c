@@ -27,6 +27,11 @@ ROW(reshape_between_ops, ONLY(F32) | ONLY(I8), EXACT) {
     OUT(ji_reshape(g, IN("1, 1", PLAIN), 0, NULL));
 }
 
+/* No size for the -1 is better than another when the rest make 0. */
+ROW(reshape_with_missing_size, ONLY(F32), EXACT) {
+    OUT(ji_reshape(g, IN("n, m, 2", PLAIN), JI_LIST(SIZE("n"), -1)));
+}
+
 ROW(reshape_mismatch, ONLY(F32), .refusal = JI_ERROR_SHAPE) {
     OUT(ji_reshape(g, IN("n, 2", PLAIN), JI_LIST(SIZE("2 * m + 1"), SIZE("k"), 7)));
 }

@@ -20,13 +20,11 @@ static void drop_axes(ji_inference *t, int32_t first, int32_t count) {
 static ji_expr missing_size(const ji_inference *t, ji_expr count, ji_expr known) {
     ji_exprs *x = t->x;
     ji_expr quotient = known == 0 ? JI_NO_EXPR : ji_expr_exact_div(x, count, known);
-    if (quotient != JI_NO_EXPR)
-        return quotient;
-    JI_REQUIRE(
-        t, ji_expr_and(x, ji_expr_ne(x, known, 0), ji_expr_eq(x, ji_expr_mod(x, count, known), 0)),
-        "%s elements do not settle the -1 in %s", ji_expr_text(x, count),
-        ji_shape_text(x, t->rank, t->attrs));
-    return ji_expr_floor_div(x, count, known);
+    ji_expr divides = quotient != JI_NO_EXPR ? 1 : ji_expr_eq(x, ji_expr_mod(x, count, known), 0);
+    JI_REQUIRE(t, ji_expr_and(x, ji_expr_ne(x, known, 0), divides),
+               "%s elements do not settle the -1 in %s", ji_expr_text(x, count),
+               ji_shape_text(x, t->rank, t->attrs));
+    return quotient != JI_NO_EXPR ? quotient : ji_expr_floor_div(x, count, known);
 }
 
 static void infer_reshape(ji_inference *t) {
