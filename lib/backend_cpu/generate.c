@@ -21,7 +21,7 @@ const char *ji_import(ji_unit *unit, const char *type, const char *name) {
     if (strstr("ji_unary ji_binary ji_ternary", type))
         ji_print(&all->macros, "#define %s JI_ARITHMETIC(%s, %d, %s)\n", name, type, place, name);
     else
-        ji_print(&all->macros, "#define %s JI_ROUTINE(%s, %d)\n", name, type, place);
+        ji_print(&all->macros, "#define %s JI_IMPORT(%s, %d)\n", name, type, place);
     ji_print(&all->names, "\n    \"%s \"", name);
     return name;
 }

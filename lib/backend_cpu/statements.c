@@ -116,12 +116,22 @@ static bool is_local(run r, const ji_tile_value *value) {
     return false;
 }
 
+static void print_alone(ji_text *text, const ji_statement *statement) {
+    const ji_tile_value *result = statement->result;
+    if (!statement->has_target)
+        declare(text, result, "JI_SLOT");
+    ji_print(text, "%s(&%s, %s", statement->text, ji_shape_names[result->stage], result->name);
+    for (int32_t i = 0; i < JI_COUNT(statement->operands) && statement->operands[i]; i++)
+        ji_print(text, ", %s", statement->operands[i]->name);
+    ji_print(text, ");\n");
+}
+
 static void print_run(ji_text *text, run r) {
     for (int32_t i = 0; i < r.count; i++) {
         if (!r.statements[i].has_target && !is_local(r, r.statements[i].result))
             declare(text, r.statements[i].result, "JI_SLOT");
     }
-    ji_print(text, "JI_FUSED(%s,\n", ji_shape_names[r.statements[0].result->stage]);
+    ji_print(text, "JI_FUSED(tile,\n");
     for (int32_t i = 0; i < r.count; i++) {
         const ji_statement *statement = &r.statements[i];
         bool local = is_local(r, statement->result);
@@ -137,18 +147,25 @@ static void print_run(ji_text *text, run r) {
     ji_print(text, ")\n");
 }
 
+/* Earlier stages run too seldom to repay the time that fusing takes to compile. */
+static bool is_fusible(const ji_statement *statement) {
+    return statement->is_arithmetic && statement->result->stage == JI_STAGE_TILE;
+}
+
 const char *ji_print_statements(ji_function *f, ji_statements code) {
     assign_slots(f, code);
     ji_text text = {.arena = f->l->arena};
     for (int32_t place = 0; place < code.count;) {
         int32_t end = place;
-        while (end < code.count && code.items[end].is_arithmetic)
+        while (end < code.count && is_fusible(&code.items[end]))
             end++;
-        if (end > place)
+        if (end - place > 1)
             print_run(&text, (run){code.items + place, end - place, end});
+        else if (code.items[place].is_arithmetic)
+            print_alone(&text, &code.items[place]);
         else
-            print_plain(&text, &code.items[end++]);
-        place = end;
+            print_plain(&text, &code.items[place]);
+        place = JI_MAX(end, place + 1);
     }
     return ji_text_string(&text);
 }

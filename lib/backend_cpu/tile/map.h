@@ -1,8 +1,8 @@
 /* Makes tile routines from functions on vectors. The routine NAME applies ji_NAME.
  *
  * A row is X(shape, name, R, A, pace): the type of the results is R, and that of the operands A.
- * A row X(ALIAS, name, R, A, other) lists the routine `other` under a second name, and in a row
- * of a SCALAR shape the last field is the function of one element. */
+ * A row X(ALIAS, name, R, A, other) lists the earlier routine `other` under a second name, and
+ * in a row of a SCALAR shape the last field is the function of one element. */
 #ifndef JI_TILE_MAP_H
 #define JI_TILE_MAP_H
 

@@ -10,7 +10,7 @@ typedef int64_t ji_index;
 
 #define JI_LEAST(a, b) ((a) < (b) ? (a) : (b))
 #define JI_MOST(a, b) ((a) > (b) ? (a) : (b))
-#define JI_ROUTINE(type, number) ((type *)routines[number])
+#define JI_IMPORT(type, number) ((type *)routines[number])
 #define JI_SLOT(offset) ((void *)(scratch + (offset)))
 
 /* A run of arithmetic on one tile. libtcc calls each routine on the whole of it. The host's cc
@@ -18,7 +18,7 @@ typedef int64_t ji_index;
 #ifdef JI_CC
 #include "backend_cpu/tile/fused.h"
 #else
-#define JI_ARITHMETIC(type, number, name) JI_ROUTINE(type, number)
+#define JI_ARITHMETIC(type, number, name) JI_IMPORT(type, number)
 #define JI_LOCAL(offset) JI_SLOT(offset)
 #define JI_FUSED(shape, ...)                                                                       \
     {                                                                                              \
