@@ -1,10 +1,20 @@
-# The benchmarks. ONLY='WORDS' picks the rows of bench-core whose names hold all those words.
+# The benchmarks. ONLY='WORDS' picks bench's workloads and groups, or the rows of bench-core whose
+# names hold all those words.
 
 PYTHON ?= python3
+DEVICE ?= cpu
+RESULTS ?= $(BUILD)/bench/$(DEVICE)$(if $(filter --check-only,$(BENCH_FLAGS)),-check).json
 
 CORE_SOURCES := $(filter-out bench/core_loops.c,$(wildcard bench/core*.c))
 
-.PHONY: bench-core bench-gpt2
+.PHONY: bench bench-docs bench-core bench-gpt2
+
+bench: python
+	@PYTHONPATH=$(abspath $(BUILD)/python) $(PYTHON) -m bench --device $(DEVICE) \
+	    --output $(RESULTS) $(BENCH_FLAGS) $(ONLY)
+
+bench-docs:
+	@$(PYTHON) -m bench.report $(RESULTS)
 
 bench-core: $(BUILD)/bench/core
 	@$< $(foreach pattern,$(ONLY),'$(pattern)')

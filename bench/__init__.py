@@ -1,0 +1,1 @@
+"""Races jitind against PyTorch, Inductor and ONNX Runtime. See docs/performance.md."""

@@ -1,0 +1,66 @@
+"""The systems that can be raced, and what a run has been asked to do."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class System:
+    label: str
+    route: Literal["jitind", "jitind-dynamo", "eager", "inductor", "onnxruntime"]
+    options: Mapping[str, Any] = field(default_factory=dict)
+    replayed: bool = False  # recorded with torch.cuda.graph
+    default: bool = True
+
+    @property
+    def is_peer(self) -> bool:
+        return not self.route.startswith("jitind")
+
+    @property
+    def has_cache(self) -> bool:
+        return self.route not in ("eager", "onnxruntime")
+
+
+SYSTEMS = {
+    "cpu": {
+        "jitind": System("jitind", "jitind", {"compiler": "tcc"}),
+        "jitind-cc": System("jitind, cc", "jitind", {"compiler": "cc"}),
+        "jitind-dynamo": System("jitind, torch.compile", "jitind-dynamo", {"compiler": "tcc"}),
+        "eager": System("eager", "eager"),
+        "inductor": System("Inductor", "inductor"),
+        "onnxruntime": System("ONNX Runtime", "onnxruntime"),
+    },
+    "cuda": {
+        "jitind": System("jitind", "jitind", {"cuda_graphs": "on"}),
+        "jitind-plain": System("jitind, no graphs", "jitind", {"cuda_graphs": "off"}),
+        "jitind-dynamo": System("jitind, torch.compile", "jitind-dynamo"),
+        "jitind-own": System(
+            "jitind, no vendor libraries", "jitind", {"vendor_libraries": "off"}, default=False
+        ),
+        "inductor": System("Inductor", "inductor"),
+        "inductor-graphs": System("Inductor, graphs", "inductor", replayed=True),
+        "inductor-tuned": System(
+            "Inductor, max-autotune", "inductor", {"max_autotune": True}, True, default=False
+        ),
+        "eager": System("eager", "eager"),
+        "eager-graphs": System("eager, graphs", "eager", replayed=True),
+    },
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    device: str
+    systems: tuple[str, ...]
+    threads: int
+    rounds: int  # with none, answers are only checked
+    jobs: int  # workloads that compile at once
+    startup: bool
+    timeout: float
+    folder: Path  # for caches and exported models
+    start_method: str = "fork"
+
+    def system(self, name: str) -> System:
+        return SYSTEMS[self.device][name]
