@@ -47,16 +47,6 @@ void ji_add_function(ji_unit *unit, const char *header, const char *body) {
     ji_print(text, "}\n");
 }
 
-static int64_t cost_per_point(const ji_kernel *k) {
-    int64_t cost = 2 * (int64_t)k->stores.count;
-    for (int32_t i = 0; i < k->scalars.count; i++) {
-        const ji_scalar *s = k->scalars.items[i];
-        if (s->kind != JI_SCALAR_CONSTANT)
-            cost += s->kind == JI_SCALAR_OP ? JI_MAX(ji_ops[s->op].cost, 1) : 2;
-    }
-    return cost;
-}
-
 static void generate_kernel(ji_generator *g, const ji_kernel *k) {
     ji_loops *l = g->l;
     if (k->form == JI_FORM_BIND || k->form == JI_FORM_EXTERN)
@@ -67,7 +57,7 @@ static void generate_kernel(ji_generator *g, const ji_kernel *k) {
     }
     ji_unit unit = ji_start_unit(g, k);
     ji_expr points = ji_axes_extent(l, k->axes);
-    unit.task.work = ji_expr_mul(l->x, points, cost_per_point(k));
+    unit.task.work = ji_expr_mul(l->x, points, ji_point_cost(k));
     unit.task.pieces = ji_kernel_outer_extent(l, k);
     if (k->form == JI_FORM_SCATTER)
         unit.task.pieces = ji_expr_min(l->x, points, 1);

@@ -2,7 +2,6 @@
 #include "backend_cpu/emit.h"
 
 enum {
-    SHORT_AXIS = 8,
     LONG_ROW = 16, /* long enough to be a tile by itself */
     SMALL_TILE = 64,
 };
@@ -23,15 +22,6 @@ static void favour_length(const ji_exprs *x, ji_axis_list rows, ji_axis col) {
     ji_move_last(rows, best);
 }
 
-/* A small window, as in pooling, is better walked with a whole line of results in hand. */
-static bool folds_columns(ji_loops *l, const ji_kernel *k, const ji_nest *nest) {
-    if (nest->outer.count == 0 || nest->inner.count == 0)
-        return false;
-    ji_axis inner = ji_last_axis(nest->inner);
-    return ji_stride_penalty(l, k, ji_last_axis(nest->outer)) < ji_stride_penalty(l, k, inner) ||
-           (nest->inner.count > 1 && length_of(l->x, inner) < SHORT_AXIS);
-}
-
 ji_nest ji_choose_nest(ji_loops *l, const ji_kernel *k) {
     ji_exprs *x = l->x;
     ji_nest nest = {.outer = ji_axes_with_role(l, k, JI_ROLE_OUTER)};
@@ -42,7 +32,7 @@ ji_nest ji_choose_nest(ji_loops *l, const ji_kernel *k) {
         nest.inner = ji_axes_with_role(l, k, JI_ROLE_INNER);
         if (!k->ordered)
             ji_favour_memory(l, k, nest.inner);
-        nest.partial = nest.outer_gives_columns = folds_columns(l, k, &nest);
+        nest.partial = nest.outer_gives_columns = ji_folds_columns(l, k, nest.outer, nest.inner);
     } else if (nest.outer.count) {
         JI_PUSH(l->arena, nest.inner, nest.outer.items[--nest.outer.count]);
         if (may_reorder)

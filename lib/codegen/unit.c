@@ -117,3 +117,13 @@ void ji_finish_unit(ji_unit *unit) {
         text += length + (text[length] != '\0');
     }
 }
+
+int64_t ji_point_cost(const ji_kernel *k) {
+    int64_t cost = 2 * (int64_t)k->stores.count;
+    for (int32_t i = 0; i < k->scalars.count; i++) {
+        const ji_scalar *s = k->scalars.items[i];
+        if (s->kind != JI_SCALAR_CONSTANT)
+            cost += s->kind == JI_SCALAR_OP ? JI_MAX(ji_ops[s->op].cost, 1) : 2;
+    }
+    return cost;
+}

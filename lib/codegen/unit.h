@@ -40,6 +40,9 @@ bool ji_is_written(const ji_unit *unit, const ji_buffer *buffer);
 
 const char *ji_c_type(ji_dtype dtype); /* a 16-bit float is its bits */
 
+/* About how many additions one point of the kernel is worth. */
+int64_t ji_point_cost(const ji_kernel *k);
+
 /* Adds the lines of a function's body, indented by their braces. */
 void ji_add_indented(ji_text *text, const char *lines);
 
@@ -55,12 +58,12 @@ const char *ji_c_unflatten(ji_unit *unit, ji_axis_list axes, const char *positio
 
 /* ---- order.c: which axes to walk fastest */
 
-/* How much it costs the kernel's loads and stores to step along an axis; 0 if all are adjacent. */
-int64_t ji_stride_penalty(ji_loops *l, const ji_kernel *k, ji_axis axis);
-
-/* Puts last the axis with the least penalty. */
+/* Puts last the axis along which the kernel's loads and stores are closest. */
 void ji_favour_memory(ji_loops *l, const ji_kernel *k, ji_axis_list axes);
 void ji_move_last(ji_axis_list axes, int32_t at);
+
+/* Whether a reduction should have neighbouring results in hand, not neighbouring terms of one. */
+bool ji_folds_columns(ji_loops *l, const ji_kernel *k, ji_axis_list outer, ji_axis_list inner);
 
 /* Whether an offset steps by 1 along `row`, and far along `col`. */
 bool ji_is_transposed(ji_exprs *x, ji_expr offset, ji_expr row, ji_expr col);

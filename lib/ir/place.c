@@ -28,9 +28,10 @@ typedef struct demand {
 /* What it takes to compute a value in place of loading it. */
 typedef struct price {
     int32_t cost;
-    int32_t loads;
+    int32_t loads; /* of buffers as large as the value */
     int32_t depth;
     int32_t size;
+    bool reads_memory;
     bool follows_kernel; /* it loads a computed buffer, whose kernel could compute it instead */
 } price;
 
@@ -72,14 +73,15 @@ static bool is_frozen(const ji_lowering *lowering, ji_value node) {
 
 static bool repeats_input(ji_exprs *x, ji_value node, int32_t i) {
     ji_value input = node->inputs[i];
+    ji_expr given = ji_expr_product(x, input->rank, input->shape);
+    ji_expr taken = ji_expr_product(x, node->rank, node->shape);
     if (class_of(node) == JI_CLASS_GATHER && i == 0)
-        return true;
+        return ji_expr_estimate(x, taken) > ji_expr_estimate(x, given);
     if (node->op == JI_OP_UNFOLD || node->op == JI_OP_AS_STRIDED)
         return true;
     bool broadcasts = class_of(node) == JI_CLASS_POINTWISE || class_of(node) == JI_CLASS_GATHER ||
                       node->op == JI_OP_WHERE || node->op == JI_OP_EXPAND;
-    return broadcasts && ji_expr_product(x, input->rank, input->shape) !=
-                             ji_expr_product(x, node->rank, node->shape);
+    return broadcasts && given != taken;
 }
 
 static void pass_demand(ji_lowering *lowering, demand *demands, ji_value node, int32_t i) {
@@ -214,14 +216,16 @@ static bool regroups(ji_value reshape) {
     return false;
 }
 
-static price price_of(const price *prices, ji_value node) {
+static price price_of(ji_exprs *x, const price *prices, ji_value node) {
     price total = {.size = 1};
     for (int32_t i = 0; i < node->input_count; i++) {
         if (!node->inputs[i] || (i > 0 && node->inputs[i] == node->inputs[i - 1]))
             continue;
         const price *part = &prices[node->inputs[i]->id];
         total.cost += part->cost;
-        total.loads += part->loads;
+        total.loads +=
+            class_of(node) != JI_CLASS_VIEW && repeats_input(x, node, i) ? 0 : part->loads;
+        total.reads_memory |= part->reads_memory;
         total.size += part->size;
         total.depth = JI_MAX(total.depth, part->depth);
         total.follows_kernel |= part->follows_kernel;
@@ -245,7 +249,7 @@ static bool is_worth_storing(const ji_lowering *lowering, ji_value node, demand 
         return false;
     if (!lowering->fuse)
         return true;
-    if (lowering->places[node->id].frozen && p.loads > 0)
+    if (lowering->places[node->id].frozen && p.reads_memory)
         return d.thawed ? !d.contracted || d.windowed : d.reads > 1;
     if (ji_expr_product(lowering->x, node->rank, node->shape) == 1)
         return d.reads > 1 && p.cost > UNIFORM;
@@ -259,9 +263,9 @@ static price place_value(ji_lowering *lowering, const demand *demands, const pri
     ji_placement *place = &lowering->places[node->id];
     place->minor_axis = choose_minor_axis(lowering, node);
     if (class_of(node) == JI_CLASS_BUFFER)
-        return (price){.loads = !is_scalar_input(node), .size = 1};
+        return (price){.loads = 1, .size = 1, .reads_memory = !is_scalar_input(node)};
     if (is_inlinable(node)) {
-        price inlined = price_of(prices, node);
+        price inlined = price_of(lowering->x, prices, node);
         place->stored |= is_worth_storing(lowering, node, demands[node->id], inlined);
         if (!place->stored)
             return inlined;
@@ -269,7 +273,7 @@ static price place_value(ji_lowering *lowering, const demand *demands, const pri
     place->stored = true;
     place->in_place |=
         overwrites_base(lowering, demands, node) && class_of(node->inputs[0]) == JI_CLASS_WRITE;
-    return (price){.loads = 1, .size = 1, .follows_kernel = !place->frozen};
+    return (price){.loads = 1, .size = 1, .reads_memory = true, .follows_kernel = !place->frozen};
 }
 
 void ji_place_values(ji_lowering *lowering) {

@@ -1,0 +1,209 @@
+/* How one thread walks its points. */
+#include "backend_cuda/emit_lanes.h"
+
+enum {
+    VECTOR_BYTES = 16,
+    FEW_POINTS = 1024,    /* too few for vectors to matter */
+    MOST_UNROLLED = 1024, /* the cost of the code for one vector, which nvrtc's time follows */
+};
+
+ji_expr ji_power_of_two_for(ji_exprs *x, ji_expr e, int32_t most) {
+    ji_expr power = 1;
+    for (int64_t p = 2; p <= most; p *= 2)
+        power = ji_expr_select(x, ji_expr_lt(x, p / 2, e), p, power);
+    return power;
+}
+
+/* ---- Which accesses are vectors */
+
+static bool varies_along(ji_loops *l, const ji_scalar *s, ji_expr variable) {
+    ji_scalar_list needed = ji_scalar_closure(l, s);
+    for (int32_t i = 0; i < needed.count; i++) {
+        if (ji_expr_mentions(l->x, needed.items[i]->index, variable) ||
+            ji_expr_mentions(l->x, needed.items[i]->mask, variable))
+            return true;
+    }
+    return false;
+}
+
+static bool has_unit_step(ji_exprs *x, ji_expr offset, ji_expr variable) {
+    ji_linear_form form = ji_expr_linear(x, offset, variable, 0);
+    return form.row_step == 1 && !ji_expr_mentions(x, form.rest, variable);
+}
+
+/* A mask or an indirect index is no obstacle if all the lanes share it. */
+static bool is_vector_load(ji_loops *l, const ji_scalar *s, ji_expr variable) {
+    if (s->kind != JI_SCALAR_LOAD || s->level > 0 || !has_unit_step(l->x, s->index, variable) ||
+        ji_expr_mentions(l->x, s->mask, variable))
+        return false;
+    ji_scalar_list indices = {0};
+    ji_scalar_sources(l, s, &indices);
+    for (int32_t i = 0; i < indices.count; i++) {
+        if (varies_along(l, indices.items[i], variable))
+            return false;
+    }
+    return true;
+}
+
+static int32_t narrowest_vector(ji_loops *l, const ji_kernel *k, ji_expr variable) {
+    int64_t bytes = VECTOR_BYTES;
+    for (int32_t i = 0; i < k->scalars.count; i++) {
+        if (is_vector_load(l, k->scalars.items[i], variable))
+            bytes = JI_MIN(bytes, ji_dtype_bytes(k->scalars.items[i]->dtype));
+    }
+    for (int32_t i = 0; i < k->stores.count; i++) {
+        if (has_unit_step(l->x, k->stores.items[i].offset, variable))
+            bytes = JI_MIN(bytes, ji_dtype_bytes(k->stores.items[i].buffer->dtype));
+    }
+    return (int32_t)bytes;
+}
+
+ji_lanes ji_lanes_along(ji_unit *unit, ji_axis axis, int32_t most) {
+    ji_loops *l = unit->l;
+    const ji_kernel *k = unit->kernel;
+    ji_lanes lanes = {
+        .unit = unit, .code = {.arena = l->arena}, .variable = axis.index, .steps = 1};
+    lanes.width = JI_MIN(VECTOR_BYTES / narrowest_vector(l, k, axis.index), most);
+    if (ji_expr_high(l->x, ji_axes_extent(l, k->axes)) < FEW_POINTS)
+        lanes.width = 1;
+    while (lanes.width > 1 && (lanes.width > ji_expr_high(l->x, axis.extent) ||
+                               lanes.width * ji_point_cost(k) > MOST_UNROLLED))
+        lanes.width /= 2;
+    return lanes;
+}
+
+/* ---- Positions */
+
+ji_expr ji_vector_count(const ji_lanes *lanes, ji_axis_list axes) {
+    ji_loops *l = lanes->unit->l;
+    ji_expr per_row = ji_expr_ceil_div(l->x, ji_last_axis(axes).extent, lanes->width);
+    axes.count -= axes.count > 0;
+    return ji_expr_mul(l->x, ji_axes_extent(l, axes), per_row);
+}
+
+const char *ji_locate_vector(const ji_lanes *lanes, ji_axis_list axes, const char *position) {
+    ji_unit *unit = lanes->unit;
+    ji_exprs *x = unit->l->x;
+    ji_text text = {.arena = unit->l->arena};
+    ji_axis last = ji_last_axis(axes);
+    const char *column = position;
+    if (axes.count > 1) {
+        ji_expr count = ji_expr_max(x, ji_expr_ceil_div(x, last.extent, lanes->width), 1);
+        const char *per_row = ji_c_index(unit, count);
+        const char *row = ji_format(text.arena, "%s / %s", position, per_row);
+        ji_print(&text, "%s",
+                 ji_c_unflatten(unit, (ji_axis_list){axes.items, axes.count - 1, 0}, row));
+        column = ji_format(text.arena, "%s %% %s", position, per_row);
+    }
+    ji_print(&text, "const ji_index first = %s * %d;\n", column, lanes->width);
+    if (last.index)
+        ji_print(&text, "const ji_index %s = first;\n", ji_c_index(unit, last.index));
+    if (ji_expr_mod(x, last.extent, lanes->width) == 0)
+        ji_print(&text, "const int lanes = %d;\n", lanes->width);
+    else
+        ji_print(&text, "const int lanes = JI_LEAST(%s - first, %d);\n",
+                 ji_c_index(unit, last.extent), lanes->width);
+    return text.data;
+}
+
+/* ---- Loads */
+
+void ji_hold(ji_lanes *lanes, const ji_scalar *s, const char *expression) {
+    JI_PUSH(lanes->code.arena, lanes->held, (ji_held){s, expression});
+}
+
+/* The loads that a value needs, short of what is held or reduced. */
+static void find_loads(ji_lanes *lanes, const ji_scalar *s, ji_map *seen, ji_scalar_list *loads) {
+    ji_loops *l = lanes->unit->l;
+    if (s->kind == JI_SCALAR_REDUCE || ji_map_at(l->arena, seen, &s->id, sizeof s->id)->integer++)
+        return;
+    ji_scalar_list sources = {0};
+    ji_scalar_sources(l, s, &sources);
+    bool is_plain =
+        s->kind == JI_SCALAR_LOAD && sources.count == 0 && ji_expr_has_index(l->x, s->index);
+    if (lanes->width > 1 ? is_vector_load(l, s, lanes->variable) : is_plain) {
+        JI_PUSH(l->arena, *loads, s);
+        return;
+    }
+    for (int32_t i = 0; i < sources.count; i++)
+        find_loads(lanes, sources.items[i], seen, loads);
+}
+
+static void open_steps(ji_lanes *lanes) {
+    ji_print(&lanes->code, "#pragma unroll\nfor (int step = 0; step < %d; step++) {\n%s",
+             lanes->steps, lanes->locate);
+}
+
+void ji_load_vectors(ji_lanes *lanes, ji_scalar_list values) {
+    ji_arena *arena = lanes->code.arena;
+    ji_map seen = {0};
+    ji_scalar_list loads = {0};
+    for (int32_t i = 0; i < lanes->held.count; i++)
+        ji_map_at(arena, &seen, &lanes->held.items[i].scalar->id, sizeof(int32_t))->integer = 1;
+    for (int32_t i = 0; i < values.count; i++)
+        find_loads(lanes, values.items[i], &seen, &loads);
+    if (loads.count == 0)
+        return;
+    for (int32_t i = 0; i < loads.count; i++)
+        ji_print(&lanes->code, "ji_vector<%s, %d> loaded%d[%d];\n",
+                 ji_c_type(loads.items[i]->dtype), lanes->width, lanes->names + i, lanes->steps);
+    open_steps(lanes);
+    ji_print(&lanes->code, "if (count > 0) {\n");
+    ji_scope scope = ji_scope_start(lanes->unit, &lanes->code);
+    for (int32_t i = 0; i < loads.count; i++, lanes->names++) {
+        const ji_scalar *s = loads.items[i];
+        const char *offset = ji_scope_index(&scope, s->index);
+        const char *count = "count";
+        if (s->mask != 1)
+            count = ji_format(arena, "%s ? count : 0", ji_scope_index(&scope, s->mask));
+        ji_print(&lanes->code, "loaded%d[step] = ji_load<%d>(&%s[%s], %s);\n", lanes->names,
+                 lanes->width, ji_buffer_name(lanes->unit, s->buffer), offset, count);
+        ji_hold(lanes, s, ji_format(arena, "loaded%d[step][lane]", lanes->names));
+    }
+    ji_print(&lanes->code, "}\n}\n");
+}
+
+/* ---- Arithmetic and stores */
+
+static bool is_vector_store(const ji_lanes *lanes, const ji_store *store) {
+    return lanes->width > 1 && has_unit_step(lanes->unit->l->x, store->offset, lanes->variable);
+}
+
+ji_scope ji_open_lanes(ji_lanes *lanes, ji_store_list stores) {
+    open_steps(lanes);
+    for (int32_t i = 0; i < stores.count; i++) {
+        if (is_vector_store(lanes, stores.items[i]))
+            ji_print(&lanes->code, "ji_vector<%s, %d> result%d;\n",
+                     ji_c_type(stores.items[i]->buffer->dtype), lanes->width, i);
+    }
+    ji_print(&lanes->code, "#pragma unroll\nfor (int lane = 0; lane < %d; lane++) {\n",
+             lanes->width);
+    ji_print(&lanes->code, "if (lane >= count)\n    continue;\n");
+    if (lanes->variable)
+        ji_print(&lanes->code, "const ji_index %s = first + lane;\n",
+                 ji_c_index(lanes->unit, lanes->variable));
+    ji_scope scope = ji_scope_start(lanes->unit, &lanes->code);
+    for (int32_t i = 0; i < lanes->held.count; i++)
+        ji_scope_bind(&scope, lanes->held.items[i].scalar, lanes->held.items[i].expression);
+    return scope;
+}
+
+void ji_close_lanes(ji_lanes *lanes, ji_scope *scope, ji_store_list stores) {
+    for (int32_t i = 0; i < stores.count; i++) {
+        const char *value = ji_scope_stored(scope, stores.items[i]);
+        if (is_vector_store(lanes, stores.items[i]))
+            ji_print(&lanes->code, "result%d[lane] = %s;\n", i, value);
+    }
+    for (int32_t i = 0; i < stores.count; i++) {
+        if (!is_vector_store(lanes, stores.items[i]))
+            ji_scope_store(scope, stores.items[i]);
+    }
+    ji_print(&lanes->code, "}\n");
+    for (int32_t i = 0; i < stores.count; i++) {
+        const ji_store *store = stores.items[i];
+        if (is_vector_store(lanes, store))
+            ji_print(&lanes->code, "ji_store(%s, result%d, count);\n",
+                     ji_c_address(lanes->unit, store->buffer, store->offset), i);
+    }
+    ji_print(&lanes->code, "}\n");
+}

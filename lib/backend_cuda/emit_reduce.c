@@ -1,0 +1,339 @@
+/* Reductions. A group of threads shares each result, and merges its states after each pass.
+ *
+ * By rows, a group is a run of threads and vectors lie along the reduction. By columns,
+ * neighbouring threads and lanes have neighbouring results. A row that fits in registers is read
+ * once for all its passes. Where results are too few to fill the device, several blocks take a part
+ * of each, and a second kernel merges what they leave. */
+#include "backend_cuda/emit_lanes.h"
+
+enum {
+    MOST_STEPS = 4,
+    USUAL_GROUP = 256,
+    LONG_GROUP = 512,
+    LARGEST_GROUP = 1024,
+    SMALLEST_BLOCK = 128,
+    BLOCKS_PER_PROCESSOR = 8,
+    STATE_WORDS = 4, /* i64s that hold any reducer's state */
+};
+
+typedef struct reduction {
+    const ji_scalar *scalar;
+    const ji_scalar *operand;
+    const char *reducer;
+    int32_t pass;
+} reduction;
+
+typedef struct reducer_plan {
+    const ji_kernel *k;
+    ji_axis_list outer;
+    ji_axis_list inner;
+    bool by_columns;
+    bool in_registers;
+    ji_expr results; /* in vectors, by columns */
+    ji_expr length;  /* in vectors, by rows */
+    ji_expr group;
+    ji_expr threads;
+    ji_expr blocks; /* for each part */
+    ji_expr parts;
+    int32_t steps;
+    int32_t passes;
+    JI_ARRAY(reduction) reductions;
+    const ji_buffer *partials;
+} reducer_plan;
+
+static ji_lanes lanes_for(const reducer_plan *p, ji_unit *unit) {
+    return ji_lanes_along(unit, ji_last_axis(p->by_columns ? p->outer : p->inner),
+                          p->by_columns ? 4 : 8);
+}
+
+static int32_t pass_of_store(const reducer_plan *p, ji_loops *l, const ji_store *store) {
+    return ji_axes_appear_in(l, p->inner, store->offset) ? store->value->level : -1;
+}
+
+/* ---- Planning */
+
+static void plan_rows(reducer_plan *p, ji_exprs *x) {
+    int64_t longest = ji_expr_high(x, p->length);
+    p->in_registers = ji_is_constant(p->length) && longest <= LARGEST_GROUP * MOST_STEPS;
+    if (p->in_registers) {
+        p->group = ji_power_of_two_for(x, (longest + 1) / 2, USUAL_GROUP);
+        while (p->group * MOST_STEPS < longest)
+            p->group *= 2;
+        p->steps = (int32_t)JI_MAX((longest + p->group - 1) / p->group, 1);
+    } else {
+        p->steps = ji_is_constant(p->length) ? MOST_STEPS : 2;
+        p->group = ji_power_of_two_for(x, ji_expr_ceil_div(x, p->length, p->steps), LONG_GROUP);
+    }
+    p->threads = ji_expr_max(x, p->group, SMALLEST_BLOCK);
+}
+
+static void plan_columns(reducer_plan *p, ji_exprs *x) {
+    ji_expr across = ji_power_of_two_for(x, p->results, 32);
+    ji_expr useful =
+        ji_power_of_two_for(x, ji_expr_floor_div(x, p->length, 4 * MOST_STEPS), JI_BLOCK);
+    p->group = ji_expr_min(x, ji_expr_floor_div(x, JI_BLOCK, across), useful);
+    p->threads = JI_BLOCK;
+    p->steps = (int32_t)JI_MAX(JI_MIN(ji_expr_high(x, p->length), MOST_STEPS), 1);
+}
+
+/* In sum(exp(a - amax(a))), returns a. */
+static const ji_scalar *softmax_operand(const ji_scalar *s) {
+    const ji_scalar *power = s->operands[0];
+    if (s->op != JI_OP_SUM || power->op != JI_OP_EXP || power->operands[0]->op != JI_OP_SUB)
+        return NULL;
+    const ji_scalar *const *sides = power->operands[0]->operands;
+    return sides[1]->op == JI_OP_AMAX && sides[1]->operands[0] == sides[0] ? sides[0] : NULL;
+}
+
+/* A row that has to be read again for each pass takes softmax's sum along with its maximum. */
+static void plan_passes(reducer_plan *p, ji_loops *l) {
+    for (int32_t i = 0; i < p->k->scalars.count; i++) {
+        const ji_scalar *s = p->k->scalars.items[i];
+        if (s->kind != JI_SCALAR_REDUCE)
+            continue;
+        const ji_scalar *online = p->in_registers ? NULL : softmax_operand(s);
+        const ji_scalar *operand = online ? online : s->operands[0];
+        const char *type = ji_c_type(operand->dtype);
+        bool widens = operand->dtype == JI_F32 && !(p->in_registers && s->op == JI_OP_SUM);
+        const char *reducer =
+            ji_format(l->arena, "ji_%s<%s, %s>", online ? "softmax_sum" : ji_ops[s->op].name, type,
+                      widens ? "double" : type);
+        JI_PUSH(l->arena, p->reductions, (reduction){s, operand, reducer, operand->level});
+        p->passes = JI_MAX(p->passes, operand->level + 1);
+    }
+    for (int32_t i = 0; i < p->k->stores.count; i++)
+        p->passes = JI_MAX(p->passes, pass_of_store(p, l, &p->k->stores.items[i]) + 1);
+}
+
+static void plan_parts(reducer_plan *p, ji_generator *g, int32_t width) {
+    ji_exprs *x = g->l->x;
+    const ji_cuda_generation *generation = g->backend;
+    int64_t enough = (int64_t)generation->target.processors * BLOCKS_PER_PROCESSOR;
+    p->blocks = ji_expr_ceil_div(x, p->results, ji_expr_floor_div(x, p->threads, p->group));
+    p->parts = 1;
+    if (p->passes > 1 || p->in_registers)
+        return;
+    ji_expr wanted = ji_expr_floor_div(x, enough, ji_expr_max(x, p->blocks, 1));
+    ji_expr worthwhile = ji_expr_floor_div(x, p->length, ji_expr_mul(x, p->group, 4 * p->steps));
+    p->parts = ji_expr_max(x, ji_expr_min(x, wanted, worthwhile), 1);
+    if (p->parts == 1)
+        return;
+    ji_expr shape[] = {p->results, ji_expr_select(x, ji_expr_lt(x, 1, p->parts), p->parts, 0),
+                       (int64_t)p->reductions.count * (p->by_columns ? width : 1) * STATE_WORDS};
+    ji_buffer *partials = ji_buffer_new(g->l, JI_I64, JI_COUNT(shape), shape, JI_COUNT(shape) - 1);
+    partials->frozen = p->k->frozen;
+    p->partials = partials;
+}
+
+static reducer_plan make_plan(ji_generator *g, const ji_kernel *k) {
+    ji_loops *l = g->l;
+    reducer_plan p = {.k = k, .outer = ji_axes_with_role(l, k, JI_ROLE_OUTER)};
+    p.inner = ji_axes_with_role(l, k, JI_ROLE_INNER);
+    ji_favour_memory(l, k, p.outer);
+    if (!k->ordered)
+        ji_favour_memory(l, k, p.inner);
+    p.by_columns = ji_folds_columns(l, k, p.outer, p.inner);
+    ji_unit unit = ji_start_unit(g, k);
+    ji_lanes lanes = lanes_for(&p, &unit);
+    p.results = p.by_columns ? ji_vector_count(&lanes, p.outer) : ji_axes_extent(l, p.outer);
+    p.length = p.by_columns ? ji_axes_extent(l, p.inner) : ji_vector_count(&lanes, p.inner);
+    (p.by_columns ? plan_columns : plan_rows)(&p, l->x);
+    plan_passes(&p, l);
+    plan_parts(&p, g, lanes.width);
+    return p;
+}
+
+/* ---- Code */
+
+/* Threads past the last result repeat its work, so that all reach every barrier. */
+static void emit_identity(const reducer_plan *p, ji_lanes *lanes, ji_expr parts) {
+    ji_unit *unit = lanes->unit;
+    ji_text *code = &lanes->code;
+    const char *part_count = ji_c_index(unit, parts);
+    ji_print(code, "const int group = %s;\n", ji_c_index(unit, p->group));
+    ji_print(code, "const int groups = %s / group;\n", ji_c_index(unit, p->threads));
+    ji_print(code, "const int member = threadIdx.x %s;\n", p->by_columns ? "/ groups" : "% group");
+    ji_print(code, "const ji_index part = blockIdx.x %% %s;\n", part_count);
+    ji_print(code,
+             "const ji_index place = (ji_index)(blockIdx.x / %s) * groups + threadIdx.x %s;\n",
+             part_count, p->by_columns ? "% groups" : "/ group");
+    ji_print(code, "const ji_index result = JI_LEAST(place, %s - 1);\n",
+             ji_c_index(unit, p->results));
+    ji_print(code, "%s",
+             p->by_columns ? ji_locate_vector(lanes, p->outer, "result")
+                           : ji_c_unflatten(unit, p->outer, "result"));
+    for (int32_t i = 0; i < p->reductions.count; i++)
+        ji_print(code, "%s state%d[%d];\n", p->reductions.items[i].reducer, i,
+                 p->by_columns ? lanes->width : 1);
+}
+
+/* Prints a statement for each state of a pass, which it calls `state`. */
+static void for_states(const reducer_plan *p, ji_lanes *lanes, int32_t pass,
+                       const char *statement) {
+    for (int32_t i = 0; i < p->reductions.count; i++) {
+        if (p->reductions.items[i].pass == pass)
+            ji_print(&lanes->code, "#pragma unroll\nfor (auto &state : state%d)\n    %s;\n", i,
+                     statement);
+    }
+}
+
+static const char *state_name(const reducer_plan *p, ji_arena *arena, int32_t i) {
+    return ji_format(arena, "state%d[%s]", i, p->by_columns ? "lane" : "0");
+}
+
+static void merge_states(const reducer_plan *p, ji_lanes *lanes, int32_t pass) {
+    ji_arena *arena = lanes->code.arena;
+    for_states(p, lanes, pass,
+               p->by_columns ? "ji_merge_column(state, group)" : "ji_merge_row(state, group)");
+    for (int32_t i = 0; i < p->reductions.count; i++) {
+        if (p->reductions.items[i].pass == pass)
+            ji_hold(lanes, p->reductions.items[i].scalar,
+                    ji_format(arena, "%s.result()", state_name(p, arena, i)));
+    }
+}
+
+static ji_store_list stores_in(const reducer_plan *p, ji_loops *l, int32_t pass,
+                               ji_scalar_list *values) {
+    ji_store_list stores = {0};
+    for (int32_t i = 0; i < p->k->stores.count; i++) {
+        if (pass_of_store(p, l, &p->k->stores.items[i]) == pass) {
+            JI_PUSH(l->arena, stores, &p->k->stores.items[i]);
+            JI_PUSH(l->arena, *values, p->k->stores.items[i].value);
+        }
+    }
+    return stores;
+}
+
+static void emit_folds(const reducer_plan *p, ji_lanes *lanes, ji_scope *scope, int32_t pass) {
+    ji_loops *l = lanes->unit->l;
+    for (int32_t i = 0; i < p->reductions.count; i++) {
+        const reduction *r = &p->reductions.items[i];
+        if (r->pass != pass)
+            continue;
+        const char *value = ji_scope_value(scope, r->operand);
+        const char *position =
+            ji_scope_index(scope, p->k->ordered ? ji_axes_position(l, p->inner) : 0);
+        ji_print(&lanes->code, "%s.fold(%s, %s);\n", state_name(p, l->arena, i), value, position);
+        if (p->in_registers && pass + 1 < p->passes) {
+            ji_print(&lanes->code, "kept%d[step][lane] = %s;\n", i, value);
+            ji_hold(lanes, r->operand, ji_format(l->arena, "kept%d[step][lane]", i));
+        }
+    }
+}
+
+static void emit_pass(const reducer_plan *p, ji_lanes *lanes, int32_t pass) {
+    ji_loops *l = lanes->unit->l;
+    ji_scalar_list values = {0};
+    ji_store_list stores = stores_in(p, l, pass, &values);
+    for (int32_t i = 0; i < p->reductions.count; i++) {
+        const reduction *r = &p->reductions.items[i];
+        if (r->pass == pass)
+            JI_PUSH(l->arena, values, r->operand);
+        if (r->pass == pass && p->in_registers && pass + 1 < p->passes)
+            ji_print(&lanes->code, "%s kept%d[%d][%d];\n", ji_c_type(r->operand->dtype), i,
+                     lanes->steps, lanes->width);
+    }
+    if (values.count == 0)
+        return;
+    int32_t held = lanes->held.count;
+    if (!p->in_registers)
+        ji_print(&lanes->code, "for (ji_index base = begin; base < end; base += group * %d) {\n",
+                 lanes->steps);
+    ji_load_vectors(lanes, values);
+    ji_scope scope = ji_open_lanes(lanes, stores);
+    emit_folds(p, lanes, &scope, pass);
+    ji_close_lanes(lanes, &scope, stores);
+    for_states(p, lanes, pass, "state.settle()");
+    if (!p->in_registers) {
+        ji_print(&lanes->code, "}\n");
+        lanes->held.count = held;
+    }
+    for_states(p, lanes, pass, "state.close()");
+    merge_states(p, lanes, pass);
+}
+
+static void emit_range(const reducer_plan *p, ji_lanes *lanes) {
+    ji_unit *unit = lanes->unit;
+    ji_exprs *x = unit->l->x;
+    const char *share = ji_c_index(unit, ji_expr_ceil_div(x, p->length, p->parts));
+    ji_print(&lanes->code, "const ji_index %s = part * %s + member;\n",
+             p->in_registers ? "base" : "begin", share);
+    ji_print(&lanes->code, "const ji_index end = JI_LEAST((part + 1) * %s, %s);\n", share,
+             ji_c_index(unit, p->length));
+    bool is_exact = p->in_registers && p->length == p->group * p->steps;
+    lanes->steps = p->steps;
+    lanes->locate = ji_format(unit->l->arena,
+                              "const ji_index at = base + step * group;\n%sconst int count = %s;\n",
+                              p->by_columns ? ji_c_unflatten(unit, p->inner, "at")
+                                            : ji_locate_vector(lanes, p->inner, "at"),
+                              is_exact ? "lanes" : "at < end ? lanes : 0");
+}
+
+/* Runs a statement on each state and on `left`, its place among those that `part` leaves. */
+static void with_partials(const reducer_plan *p, ji_lanes *lanes, const char *statement) {
+    ji_unit *unit = lanes->unit;
+    int32_t width = p->by_columns ? lanes->width : 1;
+    for (int32_t i = 0; i < p->reductions.count; i++) {
+        ji_print(&lanes->code, "#pragma unroll\nfor (int lane = 0; lane < %d; lane++) {\n", width);
+        ji_print(&lanes->code, "auto &state = state%d[lane];\n", i);
+        ji_print(&lanes->code,
+                 "auto &left = *(%s *)&%s[(((int64_t)result * %s + part) * %d + %d + lane) * "
+                 "%d];\n%s\n}\n",
+                 p->reductions.items[i].reducer, ji_buffer_name(unit, p->partials),
+                 ji_c_index(unit, p->parts), p->reductions.count * width, i * width, STATE_WORDS,
+                 statement);
+    }
+}
+
+/* One thread of each group stores its results. */
+static void finish(const reducer_plan *p, ji_lanes *lanes, ji_expr blocks) {
+    ji_unit *unit = lanes->unit;
+    ji_exprs *x = unit->l->x;
+    ji_scalar_list values = {0};
+    ji_store_list stores = stores_in(p, unit->l, -1, &values);
+    if (stores.count) {
+        ji_print(&lanes->code, "if (member != 0 || place != result)\n    return;\n");
+        lanes->steps = 1;
+        lanes->locate = p->by_columns ? "const int count = lanes;\n" : "const int count = 1;\n";
+        lanes->variable = p->by_columns ? lanes->variable : 0;
+        lanes->width = p->by_columns ? lanes->width : 1;
+        ji_scope scope = ji_open_lanes(lanes, stores);
+        ji_close_lanes(lanes, &scope, stores);
+    }
+    unit->task.threads = p->threads;
+    unit->task.pieces = blocks;
+    ji_cuda_finish(unit, (int32_t)ji_expr_high(x, p->threads), 1, lanes->code.data);
+}
+
+static void emit_merging_kernel(const reducer_plan *p, ji_generator *g) {
+    ji_exprs *x = g->l->x;
+    ji_unit unit = ji_start_unit(g, p->k);
+    ji_lanes lanes = lanes_for(p, &unit);
+    emit_identity(p, &lanes, 1);
+    ji_print(&lanes.code, "for (ji_index part = member; part < %s; part += group) {\n",
+             ji_c_index(&unit, p->parts));
+    with_partials(p, &lanes, "state.merge(left);");
+    ji_print(&lanes.code, "}\n");
+    merge_states(p, &lanes, 0);
+    finish(p, &lanes, ji_expr_select(x, ji_expr_lt(x, 1, p->parts), p->blocks, 0));
+}
+
+void ji_cuda_emit_reduction(ji_generator *g, const ji_kernel *k) {
+    reducer_plan p = make_plan(g, k);
+    ji_unit unit = ji_start_unit(g, k);
+    ji_lanes lanes = lanes_for(&p, &unit);
+    ji_cuda_include(g, "reduce.cuh");
+    emit_identity(&p, &lanes, p.parts);
+    emit_range(&p, &lanes);
+    for (int32_t pass = 0; pass < p.passes; pass++)
+        emit_pass(&p, &lanes, pass);
+    if (p.partials) {
+        ji_print(&lanes.code, "if (%s > 1) {\nif (member != 0 || place != result)\n    return;\n",
+                 ji_c_index(&unit, p.parts));
+        with_partials(&p, &lanes, "left = state;");
+        ji_print(&lanes.code, "return;\n}\n");
+    }
+    finish(&p, &lanes, ji_expr_mul(g->l->x, p.blocks, p.parts));
+    if (p.partials)
+        emit_merging_kernel(&p, g);
+}

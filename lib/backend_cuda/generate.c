@@ -1,0 +1,112 @@
+/* Generating a module's CUDA source: one entry point for each distinct kernel. */
+#include <string.h>
+
+#include "backend_cuda/emit.h"
+
+void ji_cuda_include(ji_generator *g, const char *header) {
+    ji_cuda_generation *generation = g->backend;
+    for (int32_t i = 0; i < generation->headers.count; i++) {
+        if (strcmp(generation->headers.items[i], header) == 0)
+            return;
+    }
+    JI_PUSH(g->l->arena, generation->headers, header);
+}
+
+/* ---- The width of indices. Half of int's range is left for terms that cancel, and for the
+ * points past the end that a last block has. */
+
+static bool fits_int(const ji_exprs *x, ji_expr e) {
+    const int64_t limit = INT32_MAX / 2;
+    const ji_expr_node *node = ji_expr_node_of(x, e);
+    for (int32_t i = 0; node && node->has_index && i < node->count; i++) {
+        if (!fits_int(x, node->operands[i]))
+            return false;
+    }
+    return ji_expr_low(x, e) >= -limit && ji_expr_high(x, e) <= limit;
+}
+
+static bool has_small_indices(ji_loops *l, const ji_kernel *k) {
+    bool contracts = k->form == JI_FORM_CONTRACT || k->form == JI_FORM_ATTENTION;
+    ji_expr points = contracts ? ji_kernel_outer_extent(l, k) : ji_axes_extent(l, k->axes);
+    bool small = fits_int(l->x, points) && fits_int(l->x, ji_kernel_outer_extent(l, k));
+    for (int32_t i = 0; i < k->axes.count; i++)
+        small = small && fits_int(l->x, k->axes.items[i].extent);
+    for (int32_t i = 0; i < k->stores.count; i++)
+        small = small && fits_int(l->x, k->stores.items[i].offset);
+    for (int32_t i = 0; i < k->scalars.count; i++) {
+        const ji_scalar *s = k->scalars.items[i];
+        small = small && (!ji_expr_has_index(l->x, s->index) || fits_int(l->x, s->index)) &&
+                fits_int(l->x, s->mask);
+    }
+    return small;
+}
+
+/* ---- Entry points */
+
+static bool is_only_loaded(const ji_unit *unit, const ji_buffer *buffer) {
+    const ji_scalar_list *scalars = &unit->kernel->scalars;
+    for (int32_t i = 0; i < scalars->count; i++) {
+        if (scalars->items[i]->buffer == buffer)
+            return !ji_is_written(unit, buffer);
+    }
+    return false;
+}
+
+void ji_cuda_finish(ji_unit *unit, int32_t most_threads, int32_t least_blocks, const char *body) {
+    ji_text *text = &unit->text;
+    const ji_task *task = &unit->task;
+    ji_print(text, "extern \"C\" __global__ void __launch_bounds__(%d, %d) $(\n", most_threads,
+             least_blocks);
+    for (int32_t i = 0; i < task->buffers.count; i++) {
+        const ji_buffer *buffer = task->buffers.items[i];
+        ji_print(text, "        %s%s *__restrict__ %s,\n",
+                 is_only_loaded(unit, buffer) ? "const " : "", ji_c_type(buffer->dtype),
+                 ji_argument_name(unit, i));
+    }
+    for (int32_t i = 0; i < task->sizes.count; i++)
+        ji_print(text, "        int64_t size%d,\n", i);
+    ji_print(text, "        ji_fault *fault) {\n    typedef %s ji_index;\n",
+             has_small_indices(unit->l, unit->kernel) ? "int" : "int64_t");
+    for (int32_t i = 0; i < task->sizes.count; i++)
+        ji_print(text, "%ssize%d%s", i ? ", " : "    const int64_t sizes[] = {", i,
+                 i + 1 == task->sizes.count ? "};\n" : "");
+    ji_add_indented(text, body);
+    ji_print(text, "}\n");
+    ji_finish_unit(unit);
+}
+
+typedef struct request {
+    ji_module *module;
+    ji_cuda_generation generation;
+} request;
+
+static void generate_module(void *context) {
+    static void (*const emitters[])(ji_generator * g, const ji_kernel *k) = {
+        [JI_FORM_MAP] = ji_cuda_emit_map,
+        [JI_FORM_REDUCE] = ji_cuda_emit_reduction,
+        [JI_FORM_CONTRACT] = ji_cuda_emit_contraction,
+        [JI_FORM_ATTENTION] = ji_cuda_emit_contraction,
+        [JI_FORM_SCAN] = ji_cuda_emit_scan,
+        [JI_FORM_SORT] = ji_cuda_emit_sort,
+        [JI_FORM_SCATTER] = ji_cuda_emit_scatter,
+    };
+    request *r = context;
+    ji_loops *l = r->module->l;
+    ji_generator g = {.module = r->module, .l = l, .backend = &r->generation};
+    g.kernels.arena = l->arena;
+    ji_cuda_include(&g, "prelude.cuh");
+    for (int32_t i = 0; i < l->kernels.count; i++) {
+        const ji_kernel *k = l->kernels.items[i];
+        if (k->form != JI_FORM_BIND && k->form != JI_FORM_EXTERN)
+            emitters[k->form](&g, k);
+    }
+    for (int32_t i = 0; i < r->generation.headers.count; i++)
+        ji_print(&r->module->source, "#include \"%s\"\n", r->generation.headers.items[i]);
+    ji_print(&r->module->source, "%s", ji_text_string(&g.kernels));
+}
+
+ji_status ji_cuda_generate(const ji_settings *settings, ji_module *module) {
+    request r = {module, {.settings = settings}};
+    ji_status status = ji_cuda_target_of(settings, &r.generation.target);
+    return status == JI_OK ? ji_try(module->l->arena, generate_module, &r) : status;
+}
