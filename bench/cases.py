@@ -101,7 +101,8 @@ class _Counter(TorchDispatchMode):
     def __init__(self, sources: Sequence[Tensor]) -> None:
         super().__init__()
         self.flops = 0
-        self.read = {x.data_ptr(): 0 for x in sources}
+        self._sizes = {x.data_ptr(): x.nbytes for x in sources}
+        self.read = dict.fromkeys(self._sizes, 0)
 
     def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = op(*args, **(kwargs or {}))
@@ -112,7 +113,8 @@ class _Counter(TorchDispatchMode):
         for x in tree_leaves(named):
             if isinstance(x, Tensor) and x.data_ptr() in self.read:
                 is_table = name == "embedding" and x is named["weight"]
-                count = min(x.nbytes, result.nbytes) if is_table else x.nbytes
+                whole = self._sizes[x.data_ptr()]  # a broadcast view is larger than its memory
+                count = min(whole, result.nbytes if is_table else x.nbytes)
                 self.read[x.data_ptr()] = max(self.read[x.data_ptr()], count)
         return result
 

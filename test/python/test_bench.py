@@ -193,3 +193,12 @@ def test_work_counts_products_and_only_the_rows_looked_up():
     work = Case(model, (torch.arange(5),)).work()
     assert work["flops"] == 2 * 5 * 8 * 3
     assert work["bytes"] == 5 * 8 + 4 * (5 * 8 + 8 * 3 + 3 + 5 * 3)
+
+
+def test_work_counts_a_broadcast_input_once():
+    torch = pytest.importorskip("torch")
+    from bench.cases import Case
+    from bench.workloads import Function
+
+    case = Case(Function(lambda x: x.expand(100, 6).sum()), (torch.ones(6),))
+    assert case.work()["bytes"] == 4 * (6 + 1)
