@@ -79,6 +79,7 @@ def make_plan(options: argparse.Namespace, folder: Path) -> Plan:
 def set_environment(plan: Plan) -> None:
     """These are read when torch is imported, so the modules that use it are imported late."""
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's pool, which no system uses
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or its import starts a thread that uploads events
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # looks for a GPU without making a context
     if plan.device == "cpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
