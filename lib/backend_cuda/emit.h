@@ -29,7 +29,8 @@ void ji_cuda_include(ji_generator *g, const char *header); /* "reduce.cuh" */
 /* Adds the entry point to the unit's text, after anything already there, and finishes the unit.
  * `body` comes after the declarations of `sizes` and of ji_index, which is int where the sizes'
  * bounds prove that enough. It may define lambdas. The caller has set the task's geometry, and no
- * block has more than `most_threads`. Buffers that the kernel does not store to are const and
+ * block has more than `most_threads`; `least_blocks` may be 0. Buffers that the kernel does not
+ * store to are const and
  * __restrict__, but for those that are not the kernel's own, such as partial results. */
 void ji_cuda_finish(ji_unit *unit, int32_t most_threads, int32_t least_blocks, const char *body);
 

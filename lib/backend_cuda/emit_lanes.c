@@ -145,7 +145,7 @@ void ji_load_vectors(ji_lanes *lanes, ji_scalar_list values) {
     if (loads.count == 0)
         return;
     for (int32_t i = 0; i < loads.count; i++)
-        ji_print(&lanes->code, "ji_vector<%s, %d> loaded%d[%d];\n",
+        ji_print(&lanes->code, "ji_packed<%s, %d> loaded%d[%d];\n",
                  ji_c_type(loads.items[i]->dtype), lanes->width, lanes->names + i, lanes->steps);
     open_steps(lanes);
     ji_print(&lanes->code, "if (count > 0) {\n");
@@ -156,8 +156,8 @@ void ji_load_vectors(ji_lanes *lanes, ji_scalar_list values) {
         const char *count = "count";
         if (s->mask != 1)
             count = ji_format(arena, "%s ? count : 0", ji_scope_index(&scope, s->mask));
-        ji_print(&lanes->code, "loaded%d[step] = ji_load<%d>(&%s[%s], %s);\n", lanes->names,
-                 lanes->width, ji_buffer_name(lanes->unit, s->buffer), offset, count);
+        ji_print(&lanes->code, "loaded%d[step].load(&%s[%s], %s);\n", lanes->names,
+                 ji_buffer_name(lanes->unit, s->buffer), offset, count);
         ji_hold(lanes, s, ji_format(arena, "loaded%d[step][lane]", lanes->names));
     }
     ji_print(&lanes->code, "}\n}\n");

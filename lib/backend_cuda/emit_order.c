@@ -46,7 +46,7 @@ void ji_cuda_emit_scan(ji_generator *g, const ji_kernel *k) {
     ji_scope_store(&after, &k->stores.items[0]);
     ji_print(&code, "}\n}\n");
     ji_cuda_include(g, "reduce.cuh");
-    ji_cuda_finish(&unit, (int32_t)ji_expr_high(x, unit.task.threads), 1, code.data);
+    ji_cuda_finish(&unit, (int32_t)ji_expr_high(x, unit.task.threads), 0, code.data);
 }
 
 /* ---- Sorts: a block for each row */
@@ -82,7 +82,7 @@ void ji_cuda_emit_sort(ji_generator *g, const ji_kernel *k) {
              count);
     ji_print(&code, "%s, %s);\n", ji_c_index(&unit, store->value->index), spare);
     ji_cuda_include(g, "sort.cuh");
-    ji_cuda_finish(&unit, (int32_t)ji_expr_high(x, unit.task.threads), 1, code.data);
+    ji_cuda_finish(&unit, (int32_t)ji_expr_high(x, unit.task.threads), 0, code.data);
 }
 
 /* ---- Scatters: a thread for each write */
@@ -148,7 +148,7 @@ static void emit_scatter_phase(ji_generator *g, const ji_kernel *k, scatter_phas
         print_write(&scope, &k->stores.items[0]);
     unit.task.threads = JI_BLOCK;
     unit.task.pieces = ji_expr_ceil_div(l->x, points, JI_BLOCK);
-    ji_cuda_finish(&unit, JI_BLOCK, 1, code.data);
+    ji_cuda_finish(&unit, JI_BLOCK, 0, code.data);
 }
 
 void ji_cuda_emit_scatter(ji_generator *g, const ji_kernel *k) {

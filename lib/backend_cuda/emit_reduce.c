@@ -302,7 +302,7 @@ static void finish(const reducer_plan *p, ji_lanes *lanes, ji_expr blocks) {
     }
     unit->task.threads = p->threads;
     unit->task.pieces = blocks;
-    ji_cuda_finish(unit, (int32_t)ji_expr_high(x, p->threads), 1, lanes->code.data);
+    ji_cuda_finish(unit, (int32_t)ji_expr_high(x, p->threads), 0, lanes->code.data);
 }
 
 static void emit_merging_kernel(const reducer_plan *p, ji_generator *g) {

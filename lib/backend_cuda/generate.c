@@ -55,8 +55,10 @@ static bool is_only_loaded(const ji_unit *unit, const ji_buffer *buffer) {
 void ji_cuda_finish(ji_unit *unit, int32_t most_threads, int32_t least_blocks, const char *body) {
     ji_text *text = &unit->text;
     const ji_task *task = &unit->task;
-    ji_print(text, "extern \"C\" __global__ void __launch_bounds__(%d, %d) $(\n", most_threads,
-             least_blocks);
+    ji_print(text, "extern \"C\" __global__ void __launch_bounds__(%d", most_threads);
+    if (least_blocks)
+        ji_print(text, ", %d", least_blocks);
+    ji_print(text, ") $(\n");
     for (int32_t i = 0; i < task->buffers.count; i++) {
         const ji_buffer *buffer = task->buffers.items[i];
         ji_print(text, "        %s%s *__restrict__ %s,\n",

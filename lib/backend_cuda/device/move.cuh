@@ -15,12 +15,11 @@ template <class T, int side> struct ji_transposed_tile {
         constexpr int steps = side * side / width / threads;
         const int row = threadIdx.x % (side / width) * width;
         const int first_col = threadIdx.x / (side / width);
-        ji_vector<T, width> vectors[steps];
+        ji_packed<T, width> vectors[steps];
 #pragma unroll
         for (int step = 0; step < steps; step++) {
             const int col = first_col + step * (side / steps);
-            vectors[step] =
-                ji_load<width>(corner + col * col_step + row, col < cols ? rows - row : 0);
+            vectors[step].load(corner + col * col_step + row, col < cols ? rows - row : 0);
         }
 #pragma unroll
         for (int step = 0; step < steps; step++) {

@@ -100,4 +100,35 @@ template <class To, class From> JI_DEVICE To ji_bitcast(From from) {
     return to;
 }
 
+template <class T, bool is_narrow> struct ji_word_for { using type = T; };
+
+template <class T> struct ji_word_for<T, true> { using type = unsigned; };
+
+/* A vector left in whole words until a lane is read. Taking it apart any sooner would wait for its
+ * load before the next one had been issued. */
+template <class T, int N> struct ji_packed {
+    static constexpr int per_word = sizeof(T) < 4 && sizeof(T) * N >= 4 ? 4 / sizeof(T) : 1;
+    using Word = ji_vector<T, per_word>;
+    using Bits = typename ji_word_for<T, (per_word > 1)>::type;
+    ji_vector<Bits, N / per_word> words;
+
+    JI_DEVICE void load(const T *from, int count) {
+        if (ji_is_whole<T, N>(from, count)) {
+            words = *(const decltype(words) *)from;
+            return;
+        }
+#pragma unroll
+        for (int i = 0; i < N / per_word; i++) {
+            Word word;
+#pragma unroll
+            for (int lane = 0; lane < per_word; lane++)
+                word[lane] = i * per_word + lane < count ? from[i * per_word + lane] : T();
+            words[i] = ji_bitcast<Bits>(word);
+        }
+    }
+    JI_DEVICE T operator[](int lane) {
+        return ji_bitcast<Word>(words[lane / per_word])[lane % per_word];
+    }
+};
+
 #include "math.cuh"
