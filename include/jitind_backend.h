@@ -14,6 +14,7 @@ typedef struct ji_module ji_module;
 /* Structures that a backend takes whole. Without them it is given their generic forms. */
 typedef enum ji_feature {
     JI_FEATURE_ATTENTION = 1,
+    JI_FEATURE_CHANNELS_LAST = 2, /* a large convolution's image is worth a copy in that layout */
 } ji_feature;
 
 typedef struct ji_launch {

@@ -84,7 +84,7 @@ static ji_loops *make_kernels(compilation *c) {
     DUMP(c, "4-decomposed.txt", ji_print_graph(&text, c->primitive, true));
     check(c, c->settings->verify ? ji_verify_decomposed(c->primitive) : JI_OK);
 
-    ji_loops *l = ji_lower(c->primitive, c->signature, c->settings->fuse);
+    ji_loops *l = ji_lower(c->primitive, c->signature, c->settings->fuse, c->backend->features);
     DUMP(c, "5-loops.txt", ji_print_loops(&text, l));
     verify_loops(c, l);
 

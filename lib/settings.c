@@ -29,10 +29,11 @@
     X(tf32, FLAG, "off", true, "Let f32 contractions on a GPU round their operands to TF32.")      \
     X(autotune_ms, COUNT(3600000), "0", true,                                                      \
       "The time that a compile may spend on timing GPU kernels to choose among them.")             \
-    X(vendor_libraries, FLAG, "on", true,                                                          \
-      "Let the autotuner choose a vendor's library where one is installed.")                       \
+    X(tiling_rank, COUNT(15), "0", true,                                                          \
+      "Cut GPU matrix products into the tiles that rank this far below the best, for tests.")                       \
     X(fuse, FLAG, "on", true, "Fuse ops into shared kernels.")                                     \
     X(verify, FLAG, "off", false, "Check the compiler's invariants after each stage.")             \
+    X(checked, FLAG, "off", false, "Have each run wait for its device and report faults at once.") \
     X(implicit_fallbacks, FLAG, "off", false,                                                      \
       "Have PyTorch run the ops that jitind lacks, instead of refusing them.")                     \
     X(cache, FLAG, "on", false, "Keep compiled programs on disk.")                                 \

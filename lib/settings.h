@@ -34,9 +34,10 @@ struct ji_settings {
     bool cuda_graphs;
     bool tf32;
     int64_t autotune_ms;
-    bool vendor_libraries;
+    int64_t tiling_rank;
     bool fuse;
     bool verify;
+    bool checked;
     bool implicit_fallbacks; /* read by front ends, not by the library */
     bool cache;
     char cache_dir[JI_PATH_CAPACITY]; /* empty: under the XDG cache folder */

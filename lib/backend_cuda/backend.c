@@ -136,7 +136,7 @@ static void *find(void *loaded, const char *entry_name) {
 const ji_backend ji_backend_cuda = {
     .struct_size = sizeof(ji_backend),
     .name = "cuda",
-    .features = JI_FEATURE_ATTENTION,
+    .features = JI_FEATURE_ATTENTION | JI_FEATURE_CHANNELS_LAST,
     .allocate = ji_cuda_allocate,
     .release = ji_cuda_release,
     .copy = ji_cuda_copy,

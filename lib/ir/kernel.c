@@ -149,6 +149,10 @@ void ji_substitute_variable(ji_substitution *s, ji_expr variable, ji_expr value)
     JI_PUSH(s->l->arena, s->variables, (ji_size_definition){variable, value});
 }
 
+void ji_substitute_scalar(ji_substitution *s, const ji_scalar *scalar, const ji_scalar *value) {
+    ji_map_at(s->l->arena, &s->done, &scalar->id, sizeof scalar->id)->pointer = (void *)value;
+}
+
 const ji_scalar *ji_forwarded(ji_substitution *s, const ji_scalar *load) {
     if (load->kind != JI_SCALAR_LOAD || !s->forward || load->mask != 1)
         return NULL;

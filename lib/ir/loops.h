@@ -216,6 +216,7 @@ typedef struct ji_substitution {
 
 void ji_substitution_start(ji_substitution *s, ji_loops *l);
 void ji_substitute_variable(ji_substitution *s, ji_expr variable, ji_expr value);
+void ji_substitute_scalar(ji_substitution *s, const ji_scalar *scalar, const ji_scalar *value);
 ji_store ji_substitute_store(ji_substitution *s, ji_store store);
 void ji_substitute_kernel(ji_substitution *s, ji_kernel *k); /* its stores, not its axes */
 

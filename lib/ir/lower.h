@@ -10,7 +10,7 @@
 #include "ir/signature.h"
 
 /* Throws in the graph's arena. */
-ji_loops *ji_lower(ji_graph *g, const ji_signature *signature, bool fuse);
+ji_loops *ji_lower(ji_graph *g, const ji_signature *signature, bool fuse, uint64_t features);
 
 /* ---- What the files of this stage share */
 
@@ -29,6 +29,7 @@ typedef struct ji_lowering {
     ji_exprs *x;
     const ji_signature *signature;
     bool fuse;               /* if not, every op that computes gets a buffer */
+    uint64_t features;       /* the backend's */
     ji_placement *places;    /* by node id */
     int32_t buffers_at_bind; /* how many there were at the latest BIND kernel */
     ji_kernel *kernel;       /* the one being defined */

@@ -1,4 +1,5 @@
 /* Kernels with inner axes: reductions, scans, sorting, and the contractions. */
+#include <jitind_backend.h>
 #include <string.h>
 
 #include "ir/lower.h"
@@ -89,7 +90,10 @@ ji_buffer *ji_lower_sort(ji_lowering *lowering, ji_value node) {
 
 /* With so few columns a matrix product has nothing to reuse, and a plain reduction is faster. */
 enum {
-    FEWEST_COLUMNS = 3
+    FEWEST_COLUMNS = 3,
+    CHANNEL_VECTOR = 16,   /* bytes */
+    REORDERED_USES = 128,  /* of each element of an image, to repay a channels-last copy */
+    REORDERED_SIZE = 16384 /* elements, to repay its launch */
 };
 
 /* The sum of a * b over the inner axes. Only floats of 32 bits or fewer have a template. */
@@ -202,7 +206,34 @@ static const ji_scalar *lower_attention(ji_lowering *lowering, ji_value node, ji
     return ji_scalar_intern(lowering->l, s);
 }
 
+static bool wants_channels_last(const ji_lowering *lowering, ji_value conv) {
+    ji_exprs *x = lowering->x;
+    ji_value image = conv->inputs[0];
+    ji_value weight = conv->inputs[1];
+    ji_expr bytes = ji_expr_mul(x, weight->shape[1], ji_dtype_bytes(image->dtype));
+    ji_expr filters = ji_expr_floor_div(x, conv->shape[1], conv->attrs[JI_WINDOW_GROUPS]);
+    ji_expr uses = ji_expr_mul(x, filters, ji_expr_product(x, weight->rank - 2, weight->shape + 2));
+    return (lowering->features & JI_FEATURE_CHANNELS_LAST) && image->dtype != JI_F64 &&
+           lowering->places[image->id].minor_axis != 1 &&
+           ji_expr_mod(x, bytes, CHANNEL_VECTOR) == 0 &&
+           ji_expr_estimate(x, uses) >= REORDERED_USES &&
+           ji_expr_estimate(x, ji_expr_product(x, image->rank, image->shape)) >= REORDERED_SIZE;
+}
+
+/* The copy stands for the image until its own buffer is put back. */
+static void reorder_image(ji_lowering *lowering, ji_value image) {
+    ji_placement *place = &lowering->places[image->id];
+    ji_buffer *copy = ji_buffer_new(lowering->l, image->dtype, image->rank, image->shape, 1);
+    copy->frozen = place->frozen;
+    ji_lower_map(lowering, image, copy);
+    place->buffer = copy;
+}
+
 ji_buffer *ji_lower_contraction(ji_lowering *lowering, ji_value node) {
+    ji_placement *first = &lowering->places[node->inputs[0]->id];
+    ji_buffer *own = first->buffer;
+    if (node->op == JI_OP_CONV && wants_channels_last(lowering, node))
+        reorder_image(lowering, node->inputs[0]);
     ji_buffer *buffer = begin_node(lowering, node, JI_FORM_CONTRACT);
     ji_expr index[JI_MAX_RANK];
     const ji_scalar *value = NULL;
@@ -212,5 +243,6 @@ ji_buffer *ji_lower_contraction(ji_lowering *lowering, ji_value node) {
         value = lower_conv(lowering, node, index);
     else
         value = lower_attention(lowering, node, index);
+    first->buffer = own;
     return end_node(lowering, node, buffer, index, value);
 }

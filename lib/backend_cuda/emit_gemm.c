@@ -1,0 +1,114 @@
+/* Matrix products and convolutions: as plain reductions where nothing is reused, and otherwise in
+ * tiles, with the depth split among blocks if there are too few tiles to fill the device. */
+#include "backend_cuda/contract.h"
+
+enum {
+    FEW_RESULTS = 32,       /* of one matrix, which would leave even the smallest tile empty */
+    TINY_WORK = 1 << 15,    /* multiply-adds that do not repay compiling a template */
+    LARGE_MATRIX = 1 << 17, /* elements of b that repay compiling for several counts of rows */
+};
+
+static ji_operand operand_of(ji_loops *l, const ji_kernel *k, int32_t i) {
+    ji_role lines = i == 0 ? JI_ROLE_ROW : JI_ROLE_COLUMN;
+    return ji_turn_to_memory(l, k, ji_operand_of(l, k, i, lines, JI_ROLE_INNER));
+}
+
+static bool is_better_reduced(ji_loops *l, const ji_kernel *k) {
+    ji_expr rows = ji_role_extent(l, k, JI_ROLE_ROW);
+    ji_expr cols = ji_role_extent(l, k, JI_ROLE_COLUMN);
+    return rows == 1 || cols == 1 ||
+           ji_expr_high(l->x, ji_expr_mul(l->x, rows, cols)) <= FEW_RESULTS ||
+           ji_expr_high(l->x, ji_axes_extent(l, k->axes)) <= TINY_WORK;
+}
+
+static void emit_tiles(ji_generator *g, const ji_kernel *k, ji_tiling tiling) {
+    ji_loops *l = g->l;
+    ji_unit unit = ji_start_unit(g, k);
+    ji_text body = {.arena = l->arena};
+    ji_declare_operand(&unit, &body, "a", operand_of(l, k, 0));
+    ji_declare_operand(&unit, &body, "b", operand_of(l, k, 1));
+    ji_declare_epilogue(&unit, &body);
+    ji_print(&body, "const ji_gemm_sizes<ji_index> problem = {");
+    for (int32_t role = JI_ROLE_ROW; role <= JI_ROLE_INNER; role++)
+        ji_print(&body, "(ji_index)%s, ", ji_c_index(&unit, ji_role_extent(l, k, (ji_role)role)));
+    ji_print(&body, "%d};\n", tiling.splits);
+    ji_cuda_include(g, "gemm.cuh");
+    ji_finish_tiled(&unit, &body, tiling, ji_gemm_shared_bytes(tiling),
+                    "ji_gemm<shape>(piece, problem, a, b, epilogue)");
+}
+
+/* Each split stores its sums, and a reduction adds them in order and has the epilogue. */
+static void emit_split(ji_generator *g, const ji_kernel *k, ji_tiling tiling, ji_expr wanted) {
+    ji_loops *l = g->l;
+    ji_axis split = {ji_expr_loop(l->x, tiling.splits), tiling.splits, JI_ROLE_INNER};
+    ji_axis_list axes = {0};
+    JI_PUSH(l->arena, axes, split);
+    for (int32_t i = 0; i < k->axes.count && !ji_is_inner(k->axes.items[i].role); i++)
+        JI_PUSH(l->arena, axes, k->axes.items[i]);
+    ji_expr count = ji_expr_select(l->x, wanted, ji_axes_extent(l, axes), 0);
+    ji_buffer *partials = ji_buffer_new(l, JI_F32, 1, &count, 0);
+    partials->frozen = k->frozen;
+    ji_store store = {partials, ji_axes_position(l, axes), .value = ji_product_of(k)};
+
+    ji_kernel *first = ji_with_product(l, k, k->axes, store.value);
+    JI_PUSH(l->arena, first->axes, (ji_axis){split.index, split.extent, JI_ROLE_OUTER});
+    ji_kernel_sort_axes(first);
+    first->stores.count = 0;
+    JI_PUSH(l->arena, first->stores, store);
+    ji_kernel_collect(l, first, 0);
+    emit_tiles(g, first, tiling);
+    ji_cuda_emit_reduction(g,
+                           ji_with_sum(l, k, axes, ji_scalar_load(l, partials, store.offset, 1)));
+}
+
+static ji_tiling choose_tiling(ji_generator *g, const ji_kernel *k, int64_t rows) {
+    ji_loops *l = g->l;
+    const ji_cuda_generation *generation = g->backend;
+    ji_operand a = operand_of(l, k, 0);
+    ji_operand b = operand_of(l, k, 1);
+    ji_gemm_problem problem = {
+        .batches = ji_role_estimate(l, k, JI_ROLE_OUTER),
+        .rows = rows,
+        .cols = ji_role_estimate(l, k, JI_ROLE_COLUMN),
+        .depth = ji_role_estimate(l, k, JI_ROLE_INNER),
+        .arithmetic = ji_arithmetic_for(a.value->dtype, generation->settings->tf32),
+        .depth_minor = {a.minor == JI_ROLE_INNER, b.minor == JI_ROLE_INNER},
+        .chunked = ji_chunk_condition(l, k, a) != 0 && ji_chunk_condition(l, k, b) != 0,
+    };
+    ji_tiling tilings[JI_MOST_TILINGS];
+    int32_t count = ji_rank_tilings(&generation->target, &problem, tilings);
+    return tilings[generation->settings->tiling_rank % count];
+}
+
+/* One model may take a single token on one run and a whole batch on the next. */
+static void emit_regimes(ji_generator *g, const ji_kernel *k) {
+    static const int64_t limits[] = {16, 512};
+    ji_loops *l = g->l;
+    ji_expr matrix = ji_expr_mul(l->x, ji_role_extent(l, k, JI_ROLE_COLUMN),
+                                 ji_role_extent(l, k, JI_ROLE_INNER));
+    bool is_large = ji_expr_low(l->x, matrix) >= LARGE_MATRIX;
+    ji_regime regimes[JI_COUNT(limits) + 1];
+    int32_t count = ji_find_regimes(l, k, is_large ? JI_COUNT(limits) : 0, limits, regimes);
+    for (int32_t i = 0; i < count; i++) {
+        int32_t first = g->module->tasks.count;
+        ji_tiling tiling = choose_tiling(g, k, regimes[i].rows);
+        if (tiling.splits > 1)
+            emit_split(g, k, tiling, regimes[i].condition);
+        else
+            emit_tiles(g, k, tiling);
+        ji_restrict_tasks(g, first, regimes[i].condition);
+    }
+}
+
+void ji_cuda_emit_gemm(ji_generator *g, const ji_kernel *k) {
+    ji_loops *l = g->l;
+    if (is_better_reduced(l, k)) {
+        const ji_scalar *const *operands = ji_product_of(k)->operands;
+        const ji_scalar *term = ji_scalar_op(l, JI_OP_MUL, operands[0], operands[1]);
+        ji_cuda_emit_reduction(g, ji_with_sum(l, k, k->axes, term));
+        return;
+    }
+    k = ji_stage_operand(g, k, 0, operand_of(l, k, 0), ji_role_estimate(l, k, JI_ROLE_COLUMN));
+    k = ji_stage_operand(g, k, 1, operand_of(l, k, 1), ji_role_estimate(l, k, JI_ROLE_ROW));
+    emit_regimes(g, k);
+}

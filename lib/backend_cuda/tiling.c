@@ -1,0 +1,147 @@
+/* The tilings of matrix products, and a model of how long each takes. */
+#include "backend_cuda/tiling.h"
+
+#include <math.h>
+
+enum {
+    WARP = 32,
+    STAGING_PAD = 8, /* floats, for each row or column of a result's tile */
+    MOST_SPLITS = 128,
+    LEAST_SPLIT = 256,    /* of the depth */
+    SMALL_WORK = 1 << 20, /* multiply-adds that do not repay compiling a pipeline */
+};
+
+typedef struct shape {
+    int32_t rows, cols, depth, warp_rows, warp_cols, slices, stages;
+} shape;
+
+/* Depths are for 16-bit elements. Each list ends with one that fits on any device. */
+static const shape mma_tilings[] = {
+    {128, 256, 64, 64, 64, 1, 3}, {256, 128, 64, 64, 64, 1, 3}, {128, 128, 64, 64, 64, 1, 3},
+    {256, 64, 32, 64, 64, 1, 4},  {128, 64, 64, 64, 32, 1, 3},  {64, 128, 64, 32, 64, 1, 3},
+    {64, 64, 64, 32, 32, 1, 4},   {32, 64, 128, 32, 32, 2, 3},  {32, 32, 128, 32, 32, 4, 4},
+    {16, 16, 256, 16, 16, 4, 4},  {16, 64, 128, 16, 32, 2, 3},
+};
+
+static const shape fma_tilings[] = {
+    {128, 128, 32, 32, 64, 1, 4}, {128, 64, 32, 32, 64, 1, 4}, {64, 64, 64, 32, 32, 1, 3},
+    {128, 16, 32, 32, 16, 1, 3},  {32, 32, 128, 32, 32, 4, 3}, {16, 16, 256, 16, 16, 8, 3},
+    {8, 32, 256, 8, 32, 8, 3},
+};
+
+_Static_assert(JI_COUNT(mma_tilings) <= JI_MOST_TILINGS, "there is room to rank them all");
+
+ji_arithmetic ji_arithmetic_for(ji_dtype dtype, bool tf32) {
+    if (ji_dtype_is_half(dtype))
+        return dtype == JI_F16 ? JI_MMA_F16 : JI_MMA_BF16;
+    return tf32 ? JI_MMA_TF32 : JI_FMA_F32;
+}
+
+int32_t ji_element_bytes(ji_arithmetic arithmetic) {
+    return arithmetic <= JI_MMA_BF16 ? 2 : 4;
+}
+
+int32_t ji_tiling_threads(ji_tiling t) {
+    return WARP * (t.rows / t.warp_rows) * (t.cols / t.warp_cols) * t.slices;
+}
+
+int32_t ji_shared_bytes(ji_tiling t, int32_t operand_bytes) {
+    int32_t padding = JI_MAX(t.rows * STAGING_PAD, t.cols * STAGING_PAD / 2);
+    return JI_MAX(operand_bytes, t.slices * (t.rows * t.cols + padding) * (int32_t)sizeof(float));
+}
+
+int32_t ji_gemm_shared_bytes(ji_tiling t) {
+    int32_t stage = (t.rows + t.cols) * t.depth * ji_element_bytes(t.arithmetic);
+    return ji_shared_bytes(t, t.stages * stage);
+}
+
+const char *ji_shape_type(ji_arena *arena, ji_tiling t, int32_t shared_bytes) {
+    static const char *const names[] = {"JI_MMA_F16", "JI_MMA_BF16", "JI_MMA_TF32", "JI_FMA_F32"};
+    return ji_format(arena, "ji_shape<%s, %d, %d, %d, %d, %d, %d, %d, %d>", names[t.arithmetic],
+                     t.rows, t.cols, t.depth, t.warp_rows, t.warp_cols, t.slices, t.stages,
+                     shared_bytes);
+}
+
+/* ---- The model, in cycles of one processor. Its rates were fitted on an H100. */
+
+enum {
+    L2_BYTES = 36,      /* a cycle, with every processor reading */
+    GATHERED = 5,       /* elements a cycle, where they are not copied in chunks */
+    SHARED_BYTES = 128, /* a cycle */
+    RESULTS = 8,        /* a cycle */
+    LATENCY = 900,      /* of a copy */
+    SECOND_LAUNCH = 5000,
+    BUSY_THREADS = 256, /* that keep a processor's units fed */
+    REGISTERS = 1 << 16,
+};
+
+/* For one unit of a tile's depth. Arithmetic and the two kinds of traffic overlap, but not fully.
+ */
+static double step_cycles(const ji_gemm_problem *p, ji_tiling t) {
+    static const double multiply_adds[] = {1500, 1500, 700, 110};
+    double bytes = ji_element_bytes(t.arithmetic);
+    double area = t.rows * t.cols;
+    double lines = (double)(JI_MIN(t.rows, p->rows) + JI_MIN(t.cols, p->cols));
+    double arithmetic = area / multiply_adds[t.arithmetic];
+    double global = p->chunked ? lines * bytes / L2_BYTES : (double)(t.rows + t.cols) / GATHERED;
+    double shared = (area / t.warp_rows + area / t.warp_cols) * bytes / SHARED_BYTES;
+    if (t.arithmetic == JI_FMA_F32)
+        shared *= 4; /* a load serves the lanes only a quarter of what it could */
+    return 0.75 * fmax(arithmetic, fmax(global, shared)) + 0.25 * (arithmetic + global + shared);
+}
+
+static double resident_blocks(const ji_cuda_target *target, ji_tiling t) {
+    int32_t registers = JI_MIN(3 * t.warp_rows * t.warp_cols / WARP / 2 + 72, 255);
+    int32_t by_registers = REGISTERS / (registers * ji_tiling_threads(t));
+    return JI_MIN(by_registers, target->shared_bytes / ji_gemm_shared_bytes(t));
+}
+
+static double cycles(const ji_cuda_target *target, const ji_gemm_problem *p, ji_tiling t) {
+    double tiles = (double)p->batches * (double)ji_tile_count(p->rows, t.rows) *
+                   (double)ji_tile_count(p->cols, t.cols);
+    double blocks = ceil(tiles * t.splits / target->processors);
+    double together = fmin(blocks, resident_blocks(target, t));
+    double steps = (double)ji_tile_count(ji_tile_count(p->depth, t.depth), t.splits);
+    double starved = pow(fmax(BUSY_THREADS / (together * ji_tiling_threads(t)), 1), 0.3);
+    double busy = steps * t.depth * step_cycles(p, t) * starved;
+    double waiting = steps * LATENCY / JI_MAX(t.stages - 1, 1) / together;
+    double ends = (2 * LATENCY + (double)t.rows * t.cols * t.slices / RESULTS) / together;
+    double total = blocks * (fmax(busy, waiting) + ends);
+    if (t.splits == 1)
+        return total;
+    double partials = (double)p->batches * (double)p->rows * (double)p->cols * t.splits;
+    return total + SECOND_LAUNCH + 4 * partials * sizeof(float) / L2_BYTES / target->processors;
+}
+
+static ji_tiling with_best_splits(const ji_cuda_target *target, const ji_gemm_problem *p,
+                                  ji_tiling t) {
+    ji_tiling best = t;
+    while (t.splits < MOST_SPLITS && p->depth / t.splits >= (int64_t)2 * LEAST_SPLIT) {
+        t.splits += JI_MAX(t.splits / 4, 1);
+        if (cycles(target, p, t) < cycles(target, p, best))
+            best = t;
+    }
+    return best;
+}
+
+int32_t ji_rank_tilings(const ji_cuda_target *target, const ji_gemm_problem *p,
+                        ji_tiling tilings[JI_MOST_TILINGS]) {
+    bool fma = p->arithmetic == JI_FMA_F32;
+    double work = (double)p->batches * (double)p->rows * (double)p->cols * (double)p->depth;
+    int32_t count = 0;
+    for (int32_t i = 0; i < (fma ? JI_COUNT(fma_tilings) : JI_COUNT(mma_tilings)); i++) {
+        shape s = fma ? fma_tilings[i] : mma_tilings[i];
+        ji_tiling t = {
+            s.rows,       s.cols,   s.depth * 2 / ji_element_bytes(p->arithmetic),  s.warp_rows,
+            s.warp_cols,  s.slices, p->chunked && work > SMALL_WORK ? s.stages : 1, 1,
+            p->arithmetic};
+        if (ji_gemm_shared_bytes(t) > target->shared_bytes)
+            continue;
+        t = with_best_splits(target, p, t);
+        int32_t at = count++;
+        for (; at > 0 && cycles(target, p, t) < cycles(target, p, tilings[at - 1]); at--)
+            tilings[at] = tilings[at - 1];
+        tilings[at] = t;
+    }
+    return count;
+}

@@ -1,0 +1,58 @@
+/* How a contraction is cut into tiles, and how the cut is chosen. */
+#ifndef JI_CUDA_TILING_H
+#define JI_CUDA_TILING_H
+
+#include "backend_cuda/emit.h"
+#include "settings.h"
+
+typedef enum ji_arithmetic { /* as in device/product.cuh */
+    JI_MMA_F16,
+    JI_MMA_BF16,
+    JI_MMA_TF32,
+    JI_FMA_F32
+} ji_arithmetic;
+
+/* The parameters of a ji_shape, and how many blocks share each tile's depth. */
+typedef struct ji_tiling {
+    int32_t rows, cols, depth;
+    int32_t warp_rows, warp_cols, slices;
+    int32_t stages;
+    int32_t splits;
+    ji_arithmetic arithmetic;
+} ji_tiling;
+
+/* All that the choice for a matrix product depends on. Dynamic sizes are typical ones. */
+typedef struct ji_gemm_problem {
+    int64_t batches, rows, cols, depth;
+    ji_arithmetic arithmetic;
+    bool depth_minor[2];
+    bool chunked; /* both operands can be copied asynchronously */
+} ji_gemm_problem;
+
+enum {
+    JI_CHUNK_BYTES = 16,
+    JI_MOST_TILINGS = 16
+};
+
+static inline int64_t ji_tile_count(int64_t extent, int64_t tile) {
+    return extent / tile + (extent % tile != 0);
+}
+
+/* ---- tiling.c */
+
+ji_arithmetic ji_arithmetic_for(ji_dtype dtype, bool tf32);
+int32_t ji_element_bytes(ji_arithmetic arithmetic);
+int32_t ji_tiling_threads(ji_tiling tiling);
+
+/* The shared memory of a block whose operands' tiles take this much. The result reuses it. */
+int32_t ji_shared_bytes(ji_tiling tiling, int32_t operand_bytes);
+int32_t ji_gemm_shared_bytes(ji_tiling tiling);
+
+const char *ji_shape_type(ji_arena *arena, ji_tiling tiling, int32_t shared_bytes);
+
+/* Fills in the tilings that the target has room for, fastest first by a model of the device.
+ * Returns their count, which is at least 1. */
+int32_t ji_rank_tilings(const ji_cuda_target *target, const ji_gemm_problem *problem,
+                        ji_tiling tilings[JI_MOST_TILINGS]);
+
+#endif
