@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import Any
 
 import jitind
+import numpy as np
 import torch
 from aten_support import Function, Run, copies, eager, of_tensors, run, trace
 
@@ -180,10 +181,23 @@ def check_sample(name: str, sample: Any, mode: str) -> tuple[str, str | None, in
 # ---- One entry
 
 
+def _seeded(op: Any, dtype: torch.dtype, requires_grad: bool) -> Iterator[Any]:
+    """What op.sample_inputs gives, without its slow walks of the stack for each sample."""
+
+    def reseed() -> None:
+        for seed in (torch.default_generator.manual_seed, random.seed, np.random.seed):
+            seed(1234)
+
+    reseed()
+    for sample in op.sample_inputs_func(op, "cpu", dtype, requires_grad):
+        yield sample
+        reseed()
+
+
 def _samples(name: str, mode: str, limit: int | None) -> Iterator[tuple[str, Any]]:
     op = entries()[name]
     for dtype in _dtypes(op, mode):
-        samples = list(enumerate(op.sample_inputs("cpu", dtype, requires_grad=mode == "gradient")))
+        samples = list(enumerate(_seeded(op, dtype, mode == "gradient")))
         if limit is not None and limit < len(samples):
             samples = random.Random(name).sample(samples, limit)
         yield from ((f"{dtype} sample {i}", sample) for i, sample in samples)

@@ -112,7 +112,7 @@ def test_sympy_expressions():
         2 * n**2 - 1,
         size_functions.FloorDiv(n - 9, two),
         size_functions.PythonMod(n - 9, four),
-        size_functions.Max(n, 5),
+        size_functions.Max(n, four),
         size_functions.CeilToInt(size_functions.IntTrueDiv(n, three)),
         size_functions.TruncToInt(size_functions.ToFloat(n) * 1.7),
     ]

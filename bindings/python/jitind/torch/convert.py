@@ -96,7 +96,7 @@ class _Converter:
         if not isinstance(attribute, torch.Tensor):
             return attribute
         _check_tensor(node, attribute)
-        return self.g.constant(attribute.detach())
+        return self.g.constant(attribute.detach().cpu())
 
     def call(self, node: Node) -> Any:
         if node.target is operator.getitem:
@@ -140,9 +140,9 @@ class _Converter:
         fake = c.node.meta.get("val")
         if not isinstance(fake, list | tuple):
             return self.conform_tensor(c, fake, result)
-        for user in c.node.users:
-            if user.target is operator.getitem and user.args[1] >= len(result) and user.users:
-                c.refuse(f"where its result {user.args[1]} is used")
+        for index in range(len(result), len(fake)):
+            if c.is_used(index):
+                c.refuse(f"where its result {index} is used")
         pairs = itertools.zip_longest(fake, result)
         return [self.conform_tensor(c, *pair) for pair in pairs]
 

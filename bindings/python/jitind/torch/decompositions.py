@@ -17,6 +17,7 @@ from torch._C import DispatchKey
 from torch._decomp import decomposition_table, get_decompositions
 from torch._decomp.decompositions import upsample_compute_output_size
 
+from . import fused_layers
 from .lowerings import find
 from .lowerings.sampling import shortcuts
 
@@ -46,7 +47,7 @@ _GRADIENTS = """
     hardtanh_backward huber_loss_backward leaky_relu_backward log_sigmoid_backward logit_backward
     mish_backward mse_loss_backward native_batch_norm_backward native_dropout_backward
     native_group_norm_backward native_layer_norm_backward nll_loss_backward nll_loss2d_backward
-    _prelu_kernel_backward select_backward silu_backward slice_backward
+    cudnn_batch_norm_backward _prelu_kernel_backward select_backward silu_backward slice_backward
     smooth_l1_loss_backward soft_margin_loss_backward softplus_backward unfold_backward
 """
 
@@ -60,7 +61,7 @@ def _table() -> dict[Any, Callable[..., Any]]:
 
 def table() -> dict[Any, Callable[..., Any]]:
     """A new mapping from overloads to decompositions, as make_fx and AOTAutograd take it."""
-    return dict(_table())
+    return _table() | fused_layers.DECOMPOSITIONS
 
 
 # ---- Resizing, which PyTorch's Python kernels take apart before any table is consulted

@@ -7,6 +7,7 @@ the dtype that PyTorch gives it, so arguments that only place or type the result
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
@@ -71,6 +72,13 @@ class Call:
     def size(self, size: Any) -> Any:
         """A size, stride or offset of a fake value, in the graph's terms."""
         return size_of(self.g, size, self.symbols)
+
+    def is_used(self, index: int) -> bool:
+        """Whether anything reads this one of several results."""
+        return any(
+            user.target is not operator.getitem or (user.args[1] == index and user.users)
+            for user in self.node.users
+        )
 
     def refuse(self, what: str) -> NoReturn:
         raise jitind.UnsupportedError(f"{self.node.target} is not supported {what}")

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.fx.experimental.symbolic_shapes import guard_or_false, statically_known_true
 
 import jitind
 from jitind import END, Graph, Value
@@ -45,8 +45,8 @@ lower_directly("stack", "stack.default")
 @lowers("alias", "alias_copy", "detach", "detach_copy", "lift_fresh", "lift_fresh_copy", "lift")
 @lowers("clone", "contiguous", "_to_copy", "_conj_physical", "conj_physical")
 def identity(c: Call, x: Value) -> Value:
-    if c.result.device != c.fake(0).device:
-        c.refuse("between devices")
+    if not (c.result.is_cpu or c.result.is_cuda):
+        c.refuse(f"to {c.result.device}")
     return x
 
 
@@ -83,8 +83,9 @@ def reverse_axes(c: Call, x: Value) -> Value:
 def squeeze(c: Call, x: Value, axes: int | Sequence[int] | None = None) -> Value:
     listed = range(x.rank) if axes is None else [axes] if isinstance(axes, int) else axes
     chosen = {plain_axis(x, axis) for axis in listed}
-    ones = {i for i, size in enumerate(c.fake(0).shape) if statically_known_true(size == 1)}
-    return c.g.reshape(x, [size for i, size in enumerate(x.shape) if i not in chosen & ones])
+    # Tracing has asked the same of each size, so this adds no guard.
+    ones = {axis for axis in chosen if x.rank and guard_or_false(c.fake(0).shape[axis] == 1)}
+    return c.g.reshape(x, [size for axis, size in enumerate(x.shape) if axis not in ones])
 
 
 @lowers("flip")
