@@ -40,7 +40,7 @@ extern "C" {
 #define JI_LIST(...) JI_LIST_OF(int64_t, __VA_ARGS__)
 #define JI_VALUES(...) JI_LIST_OF(ji_value, __VA_ARGS__)
 #define JI_LIST_OF(type, ...)                                                                      \
-    (int32_t)(sizeof((const type[]){__VA_ARGS__}) / sizeof(type)), ((const type[]){__VA_ARGS__})
+    (int32_t)(sizeof((type const[]){__VA_ARGS__}) / sizeof(type)), ((type const[]){__VA_ARGS__})
 
 /* The version of the library that is loaded. */
 JI_API const char *ji_version(void);
