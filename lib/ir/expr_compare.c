@@ -12,7 +12,8 @@ static bool is_condition(const ji_exprs *x, ji_expr e) {
 static ji_expr nonnegative(ji_exprs *x, ji_expr e) {
     if (ji_expr_is_nonnegative(x, e))
         return 1;
-    if (ji_is_constant(e) || ji_expr_is_nonnegative(x, ji_expr_sub(x, -1, e)))
+    if (ji_expr_high(x, e) < 0 ||
+        (ji_expr_has_index(x, e) && ji_expr_is_nonnegative(x, ji_expr_sub(x, -1, e))))
         return 0;
     return ji_expr_intern(x, JI_EXPR_NONNEGATIVE, 1, &e);
 }

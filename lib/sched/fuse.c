@@ -24,7 +24,7 @@ typedef struct fuser {
     ji_loops *l;
     ji_kernel_list kernels;
     history *buffers;
-    int32_t barrier; /* the latest kernel that binds a size */
+    int32_t barrier; /* none may join this kernel or pass it: it binds a size, or is frozen */
 } fuser;
 
 static bool is_load(const ji_scalar *s) {
@@ -51,8 +51,6 @@ static const char *refuse_forms(const ji_kernel *host, const ji_kernel *guest) {
     if (!(guest->form == JI_FORM_MAP && (host_is_open || contracts)) &&
         !(guest->form == JI_FORM_REDUCE && host_is_open))
         return "their forms do not combine";
-    if (host->frozen != guest->frozen)
-        return "only one of them is frozen";
     if (guest->last)
         return "it updates an input that may share memory with another";
     if (host->scalars.count + guest->scalars.count > MOST_SCALARS ||
@@ -259,16 +257,24 @@ static int32_t find_host(fuser *f, const ji_kernel *k) {
     return 0;
 }
 
+static void place_kernel(fuser *f, ji_kernel *k) {
+    int32_t place = find_host(f, k);
+    if (!place) {
+        JI_PUSH(f->l->arena, f->kernels, k);
+        place = f->kernels.count;
+    }
+    note_accesses(f, k, place);
+}
+
+/* Frozen kernels run before any others, so they go first, where they stand in no one's way. */
 void ji_fuse(ji_loops *l) {
     fuser f = {.l = l, .buffers = JI_NEW(l->arena, history, l->buffers.count)};
-    for (int32_t i = 0; i < l->kernels.count; i++) {
-        ji_kernel *k = l->kernels.items[i];
-        int32_t place = find_host(&f, k);
-        if (!place) {
-            JI_PUSH(l->arena, f.kernels, k);
-            place = f.kernels.count;
+    for (int32_t frozen = 1; frozen >= 0; frozen--) {
+        for (int32_t i = 0; i < l->kernels.count; i++) {
+            if (l->kernels.items[i]->frozen == frozen)
+                place_kernel(&f, l->kernels.items[i]);
         }
-        note_accesses(&f, k, place);
+        f.barrier = f.kernels.count;
     }
     l->kernels = f.kernels;
 }
