@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "backend_cpu/backend.h"
+#include "backend_cuda/backend.h"
 #include "host.h"
 #include "lock.h"
 
@@ -44,6 +45,7 @@ static ji_status add_backend(const ji_backend *given) {
 
 static void add_built_ins(void) {
     add_backend(&ji_backend_cpu);
+    add_backend(&ji_backend_cuda);
 }
 
 ji_status ji_backend_register(const ji_backend *backend) {

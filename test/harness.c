@@ -9,6 +9,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -36,8 +37,10 @@ typedef struct test_case {
 } test_case;
 
 typedef struct job {
-    pid_t process; /* 0 while the slot is free */
-    const test_case *test;
+    pid_t process;         /* 0 while the slot is free */
+    const test_case *test; /* the one that the process has reached */
+    const test_case *end;  /* of those that it is to run */
+    int passed;            /* before `test` */
     double start;
     char folder[FOLDER_CAPACITY];
 } job;
@@ -49,10 +52,11 @@ static const char *running_folder;
 static struct {
     int jobs;
     int seconds;
+    int together;
     bool list;
     bool verbose;
     bool in_process;
-} options = {.seconds = 120};
+} options = {.seconds = 120, .together = 1};
 
 static int passed;
 static int failed;
@@ -151,14 +155,30 @@ static void run_test(const test_case *test, const char *folder) {
     test->run(test->row);
 }
 
-static void start_job(job *slot, const test_case *test) {
-    *slot = (job){.test = test, .start = now()};
+/* The slot is shared with the parent, which so learns how far the process got. */
+static _Noreturn void run_job(job *slot) {
+    for (;; slot->test++) {
+        slot->start = now();
+        alarm(options.seconds);
+        run_test(slot->test, slot->folder);
+        if (slot->test + 1 == slot->end)
+            exit(PASSED);
+        slot->passed++;
+        if (options.verbose)
+            printf("ok   %s (%.2f s)\n", slot->test->name, now() - slot->start);
+    }
+}
+
+static void start_job(job *slot, const test_case *test, const test_case *end) {
+    *slot = (job){.test = test, .end = end};
     make_folder(slot->folder);
     fflush(NULL);
-    slot->process = fork();
-    require(slot->process >= 0, "fork");
-    if (slot->process)
+    pid_t process = fork();
+    require(process >= 0, "fork");
+    if (process) {
+        slot->process = process;
         return;
+    }
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     int output = open(path_in(slot->folder, "output"), O_WRONLY | O_CREAT | O_APPEND, 0600);
@@ -166,9 +186,7 @@ static void start_job(job *slot, const test_case *test) {
     dup2(output, STDOUT_FILENO);
     dup2(output, STDERR_FILENO);
     close(output);
-    alarm(options.seconds);
-    run_test(test, slot->folder);
-    exit(PASSED);
+    run_job(slot);
 }
 
 static void show_output(const job *slot) {
@@ -185,6 +203,7 @@ static void show_output(const job *slot) {
 
 static void report(const job *slot, int status) {
     int verdict = WIFEXITED(status) ? WEXITSTATUS(status) : FAILED;
+    passed += slot->passed;
     ++*(verdict == PASSED ? &passed : verdict == SKIPPED ? &skipped : &failed);
     if (verdict == PASSED && !options.verbose)
         return;
@@ -199,8 +218,8 @@ static void report(const job *slot, int status) {
         printf("    exited with status %d\n", verdict);
 }
 
-/* Waits for any test to end, and returns its slot, now free. */
-static job *finish_job(job *slots) {
+/* Waits for any test to end, and starts any that its process did not reach. */
+static void finish_job(job *slots) {
     siginfo_t ended = {0};
     require(waitid(P_ALL, 0, &ended, WEXITED | WNOWAIT) == 0, "waitid");
     job *slot = slots;
@@ -212,18 +231,25 @@ static job *finish_job(job *slots) {
     report(slot, status);
     remove_folder(slot->folder);
     slot->process = 0;
-    return slot;
+    if (slot->test + 1 < slot->end)
+        start_job(slot, slot->test + 1, slot->end);
 }
 
 /* ---- Running them all */
 
 static void run_in_children(void) {
-    static job slots[MOST_JOBS];
-    int running = 0;
-    for (int i = 0; i < test_count; i++)
-        start_job(running < options.jobs ? &slots[running++] : finish_job(slots), &tests[i]);
-    while (running--)
-        finish_job(slots);
+    job *slots = mmap(NULL, MOST_JOBS * sizeof *slots, PROT_READ | PROT_WRITE,
+                      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    require(slots != MAP_FAILED, "mmap");
+    for (int next = 0; passed + failed + skipped < test_count; finish_job(slots)) {
+        for (job *slot = slots; slot < slots + options.jobs && next < test_count; slot++) {
+            if (slot->process)
+                continue;
+            int end = next + options.together < test_count ? next + options.together : test_count;
+            start_job(slot, &tests[next], &tests[end]);
+            next = end;
+        }
+    }
 }
 
 static void run_in_process(void) {
@@ -269,6 +295,7 @@ static _Noreturn void usage(const char *program) {
             "  --verbose    show passing tests too, with their output\n"
             "  --jobs N     tests at once; by default one for each core\n"
             "  --timeout N  seconds for each test; 0 for no limit\n"
+            "  --together N tests in turn in each process, which must be able to share one\n"
             "  --no-fork    run in this process, for a debugger\n",
             program);
     exit(2);
@@ -276,9 +303,13 @@ static _Noreturn void usage(const char *program) {
 
 static void read_options(int count, char **words) {
     static const struct option known[] = {
-        {"list", no_argument, NULL, 'l'},       {"verbose", no_argument, NULL, 'v'},
-        {"jobs", required_argument, NULL, 'j'}, {"timeout", required_argument, NULL, 't'},
-        {"no-fork", no_argument, NULL, 'n'},    {0},
+        {"list", no_argument, NULL, 'l'},
+        {"verbose", no_argument, NULL, 'v'},
+        {"jobs", required_argument, NULL, 'j'},
+        {"timeout", required_argument, NULL, 't'},
+        {"no-fork", no_argument, NULL, 'n'},
+        {"together", required_argument, NULL, 'g'},
+        {0},
     };
     cpu_set_t cores;
     options.jobs = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
@@ -291,12 +322,14 @@ static void read_options(int count, char **words) {
             options.in_process = true;
         else if (letter == 'j')
             options.jobs = (int)strtol(optarg, NULL, 10);
+        else if (letter == 'g')
+            options.together = (int)strtol(optarg, NULL, 10);
         else if (letter == 't')
             options.seconds = (int)strtol(optarg, NULL, 10);
         else
             usage(words[0]);
     }
-    if (options.jobs < 1 || options.seconds < 0)
+    if (options.jobs < 1 || options.together < 1 || options.seconds < 0)
         usage(words[0]);
     if (options.jobs > MOST_JOBS)
         options.jobs = MOST_JOBS;

@@ -1,10 +1,11 @@
-/* Turns the op table's rows into graphs and inputs, and runs the three tests of each. */
+/* Turns the op table's rows into graphs and inputs, and runs the four tests of each. */
 #include "op_table.h"
 
 #include <ctype.h>
 #include <stdio.h>
 
 #include "backend_cpu/tile/abi.h"
+#include "support_device.h"
 
 enum {
     MOST_ROWS = 1024,
@@ -170,12 +171,12 @@ static void record(op_case *c, uint32_t dtypes) {
 }
 
 /* The first three inputs are there to bind the sizes, whatever the row does with them. */
-static void start_dynamic_case(op_case *c, const op_row *row) {
+static void start_dynamic_case(op_case *c, const op_row *row, uint32_t dtypes) {
     start_case(c, row);
     op_input(c, JI_U8, "n", PLAIN);
     op_input(c, JI_U8, "m", PLAIN);
     op_input(c, JI_U8, "k", PLAIN);
-    record(c, row->dtypes);
+    record(c, dtypes);
     CHECK_OK(ji_graph_status(c->g));
 }
 
@@ -252,10 +253,10 @@ static ji_status reference_status(const test_trial *trial) {
     return status;
 }
 
-/* ---- The three tests */
+/* ---- The four tests */
 
 static ji_program *compile(op_case *c) {
-    ji_program *program = ji_compile(c->g);
+    ji_program *program = test_compile(c->g);
     if (!program)
         FAIL("ji_compile: %s", ji_last_error());
     return program;
@@ -264,7 +265,8 @@ static ji_program *compile(op_case *c) {
 static void run_dynamic(const void *context) {
     static op_case c;
     tally t = {0};
-    start_dynamic_case(&c, context);
+    const op_row *row = context;
+    start_dynamic_case(&c, row, row->dtypes);
     ji_program *program = compile(&c);
     for (const sizes *size = sweep; size < sweep + JI_COUNT(sweep); size++) {
         if (!is_swept(c.row, size))
@@ -371,12 +373,27 @@ static void run_stages(const void *context) {
         end_case(&c);
     }
     check_tally(&t);
-    start_dynamic_case(&c, row);
+    start_dynamic_case(&c, row, row->dtypes);
     for (int32_t i = 0; i < 6; i++) {
         test_trial trial = make_trial(&c, &sweep[i], 0);
         test_check_stages(&trial);
     }
     end_case(&c);
+}
+
+/* The row's dtypes take turns between the two architectures, and neither goes without. */
+static void run_nvrtc(const void *context) {
+    static op_case c;
+    const op_row *row = context;
+    test_need_nvrtc();
+    uint32_t dtypes[2] = {0};
+    for (int32_t turn = 0, cursor = 0; (dtypes[0] | dtypes[1]) != row->dtypes || turn < 2; turn++)
+        dtypes[turn % 2] |= next_dtype(row, &cursor);
+    for (int32_t i = 0; i < 2; i++) {
+        start_dynamic_case(&c, row, dtypes[i]);
+        test_compile_for_gpu(c.g, make_trial(&c, &sweep[1], 0).inputs, i ? 90 : 80);
+        end_case(&c);
+    }
 }
 
 /* ---- The table */
@@ -396,12 +413,13 @@ void op_register(const op_row *row) {
     register_as(row, "static", run_static);
     register_as(row, "dynamic", run_dynamic);
     register_as(row, "stages", run_stages);
+    register_as(row, "nvrtc", run_nvrtc);
 }
 
 void op_mark_recorded(bool recorded[JI_OP_COUNT]) {
     static op_case c;
     for (int32_t i = 0; i < row_count; i++) {
-        start_dynamic_case(&c, rows[i]);
+        start_dynamic_case(&c, rows[i], rows[i]->dtypes);
         for (int32_t id = 0; id < c.g->nodes.count && rows[i]->refusal == JI_OK; id++)
             recorded[c.g->nodes.items[id]->op] = true;
         end_case(&c);

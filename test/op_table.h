@@ -1,8 +1,9 @@
 /* The op table. A row records a few ops over inputs whose shapes use the sizes n, m and k, and
- * becomes three tests, each against the reference and over the same sweep of those sizes:
+ * becomes four tests. The first three hold it to the reference over one sweep of those sizes:
  *   ops/ROW/static    compiled with the sizes written in
  *   ops/ROW/dynamic   compiled once, with the sizes as named dimensions
  *   ops/ROW/stages    saved, loaded and decomposed, without the compiler
+ *   ops/ROW/nvrtc     compiled for two GPUs, and not run
  * The rows themselves are in test_ops_*.c. */
 #ifndef TEST_OP_TABLE_H
 #define TEST_OP_TABLE_H

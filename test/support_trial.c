@@ -6,6 +6,7 @@
 
 #include "ir/graph.h"
 #include "support.h"
+#include "support_device.h"
 #include "tensor.h"
 
 /* ---- Saying what went wrong */
@@ -105,8 +106,8 @@ static outcome run(ji_program *program, const test_trial *trial, const outcome *
         const ji_tensor *model = like->outputs[i];
         result.outputs[i] = test_guarded_tensor(model->dtype, model->rank, model->shape);
     }
-    record_status(&result, ji_run(program, result.input_count, result.inputs, result.output_count,
-                                  result.outputs));
+    record_status(&result, test_run(program, result.input_count, result.inputs, result.output_count,
+                                    result.outputs));
     return result;
 }
 
@@ -227,7 +228,7 @@ void test_check_stages(const test_trial *trial) {
 }
 
 void test_compile_and_check(ji_graph *graph, ji_tensor *const *inputs, test_tolerance tolerance) {
-    ji_program *program = ji_compile(graph);
+    ji_program *program = test_compile(graph);
     if (!program)
         FAIL("ji_compile: %s", ji_last_error());
     CHECK_OK(test_check_program(

@@ -1,5 +1,5 @@
 /* Tests the GPT-2 example on a tiny model folder that each test writes for itself. */
-#include "test.h"
+#include "support_device.h"
 
 #include "../examples/gpt2/model.h"
 #include "../examples/gpt2/tokenizer.h"
@@ -282,13 +282,16 @@ static void check_decoding(gpt2_model *model, const char *prefix, int32_t piece_
             FAIL("the next token is %d: %s", (int)next, ji_last_error());
         position += pieces[piece];
         const float *expected = (float *)ji_tensor_data(all_logits) + (position - 1) * VOCABULARY;
-        const float *actual = ji_tensor_data(model->outputs[GPT2_LOGITS]);
+        ji_tensor *logits = ji_tensor_to(model->outputs[GPT2_LOGITS], "cpu", 0, NULL);
+        CHECK(logits);
+        const float *actual = ji_tensor_data(logits);
         for (int i = 0; i < VOCABULARY; i++) {
             if (!(fabsf(actual[i] - expected[i]) < 2e-5F))
                 FAIL("after %d tokens, logit %d is %g, not %g", (int)position, i, actual[i],
                      expected[i]);
             CHECK(actual[i] <= actual[next]);
         }
+        ji_tensor_free(logits);
     }
     ji_tensor_free(all_logits);
 }
@@ -335,4 +338,24 @@ TEST(gpt2_refuses_bad_folders) {
     CHECK_REFUSED(gpt2_config_load(&config, folder), "n_layer");
     write_text("config.json", "{\"n_layer\": 1,");
     CHECK_REFUSED(gpt2_config_load(&config, folder), "config.json is not a JSON object");
+}
+
+static void generate_on(const char *device, int64_t tokens[CONTEXT]) {
+    CHECK_OK(ji_settings_set(NULL, "device", device));
+    gpt2_model *model = load_model("");
+    for (int64_t fed = 0, known = 3; known < CONTEXT; fed = known++) {
+        tokens[known] = gpt2_feed(model, fed, known - fed, tokens + fed);
+        if (tokens[known] < 0)
+            FAIL("%s", ji_last_error());
+    }
+    gpt2_model_free(model);
+}
+
+TEST(cuda_gives_the_cpus_tokens) {
+    test_need_gpu();
+    int64_t tokens[2][CONTEXT] = {{5, 80, 17}, {5, 80, 17}};
+    generate_on("cpu", tokens[0]);
+    generate_on("cuda", tokens[1]);
+    for (int32_t i = 0; i < CONTEXT; i++)
+        CHECK_EQUAL(tokens[1][i], tokens[0][i]);
 }

@@ -105,9 +105,13 @@ static ji_status swap_and_negate(void *context, int32_t input_count, ji_tensor *
                                  int32_t output_count, ji_tensor *const *outputs) {
     (void)context;
     CHECK(input_count == 2 && output_count == 2);
-    for (int32_t i = 0; i < 2; i++)
-        for (int64_t j = 0; j < ji_tensor_count(inputs[i]); j++)
-            test_set(outputs[1 - i], j, -test_get(inputs[i], j));
+    for (int32_t i = 0; i < 2; i++) {
+        ji_tensor *copy = ji_tensor_to(inputs[i], "cpu", 0, NULL);
+        for (int64_t j = 0; j < ji_tensor_count(copy); j++)
+            test_set(copy, j, -test_get(copy, j));
+        CHECK_OK(ji_tensor_copy(outputs[1 - i], copy, NULL));
+        ji_tensor_free(copy);
+    }
     return JI_OK;
 }
 

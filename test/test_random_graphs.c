@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "random_graph.h"
+#include "support_device.h"
 
 enum {
     DEFAULT_SEEDS = 300,
@@ -30,7 +31,7 @@ static void check_seed(uint64_t seed) {
             ji_program_free(program);
             ji_graph_free(graph);
             graph = draft_graph(d, form, run);
-            program = ji_compile(graph);
+            program = test_compile(graph);
         }
         test_trial trial = draft_trial(d, graph, run);
         if (run == 1)

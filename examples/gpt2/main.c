@@ -15,6 +15,7 @@ static const char usage[] =
     "\n"
     "  -n, --tokens N   generate N tokens (64), or fewer if the model ends the text\n"
     "  -t, --threads N  run on N threads (as many as the process may use)\n"
+    "  -d, --device D   run on the device D, such as cuda (cpu)\n"
     "  -r, --repeat N   generate N times, to time warm runs (1)\n"
     "  -i, --ids        print the new tokens' ids instead of the text\n"
     "  -e, --encode     print the prompt's ids, and do not run the model\n"
@@ -48,6 +49,8 @@ static bool read_option(job *j, int letter) {
         return read_count("--tokens", optarg, &j->token_count);
     case 't':
         return ji_settings_set(NULL, "threads", optarg) == JI_OK;
+    case 'd':
+        return ji_settings_set(NULL, "device", optarg) == JI_OK;
     case 'r':
         return read_count("--repeat", optarg, &j->repeats);
     case 'i':
@@ -66,15 +69,12 @@ static bool read_option(job *j, int letter) {
 
 static bool read_arguments(job *j, int count, char **arguments) {
     static const struct option options[] = {
-        {"tokens", required_argument, NULL, 'n'},
-        {"threads", required_argument, NULL, 't'},
-        {"repeat", required_argument, NULL, 'r'},
-        {"ids", no_argument, NULL, 'i'},
-        {"encode", no_argument, NULL, 'e'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"tokens", required_argument, NULL, 'n'}, {"threads", required_argument, NULL, 't'},
+        {"device", required_argument, NULL, 'd'}, {"repeat", required_argument, NULL, 'r'},
+        {"ids", no_argument, NULL, 'i'},          {"encode", no_argument, NULL, 'e'},
+        {"help", no_argument, NULL, 'h'},         {0},
     };
-    for (int letter; (letter = getopt_long(count, arguments, "n:t:r:ieh", options, NULL)) != -1;)
+    for (int letter; (letter = getopt_long(count, arguments, "n:t:d:r:ieh", options, NULL)) != -1;)
         if (!read_option(j, letter))
             return false;
     if (count - optind != 2)

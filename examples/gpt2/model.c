@@ -7,20 +7,33 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
-    NAME_CAPACITY = 96
+    NAME_CAPACITY = 96,
+    PROBLEM_CAPACITY = 512
 };
 
 typedef struct builder {
     ji_graph *g;
     const gpt2_config *config;
+    const char *device;
     ji_safetensors *checkpoint;
-    char scope[32];              /* what the names of the weights in hand start with */
-    char missing[NAME_CAPACITY]; /* the first weight that the checkpoint lacks */
-    ji_size start;               /* the new tokens take the positions from start to end */
+    char scope[32];                 /* what the names of the weights in hand start with */
+    char missing[NAME_CAPACITY];    /* the first weight that the checkpoint lacks */
+    char problem[PROBLEM_CAPACITY]; /* why a weight could not be put on the device */
+    ji_size start;                  /* the new tokens take the positions from start to end */
     ji_size end;
 } builder;
+
+/* Trades a CPU tensor for one on the device. NULL is passed on. */
+static ji_tensor *move_to(const char *device, ji_tensor *tensor) {
+    if (!tensor || strcmp(device, "cpu") == 0)
+        return tensor;
+    ji_tensor *copy = ji_tensor_to(tensor, device, 0, NULL);
+    ji_tensor_free(tensor);
+    return copy;
+}
 
 static ji_value weight(builder *b, const char *module, const char *kind) {
     static const char prefix[] = "transformer.";
@@ -33,6 +46,9 @@ static ji_value weight(builder *b, const char *module, const char *kind) {
         tensor = ji_safetensors_get(b->checkpoint, full_name);
     if ((!tensor || ji_tensor_dtype(tensor) != JI_F32) && !b->missing[0])
         snprintf(b->missing, sizeof b->missing, "%s", name);
+    tensor = move_to(b->device, tensor);
+    if (!tensor && !b->missing[0] && !b->problem[0])
+        snprintf(b->problem, sizeof b->problem, "%s", ji_last_error());
     ji_value value = ji_weight(b->g, name, tensor);
     ji_tensor_free(tensor);
     return value;
@@ -112,18 +128,22 @@ static void build(builder *b) {
     ji_output(g, "next", ji_argmax(g, logits, 0, false));
 }
 
-static ji_program *compile(const gpt2_config *config, const char *folder) {
+static ji_program *compile(const gpt2_config *config, const char *device, const char *folder) {
     char path[GPT2_PATH_CAPACITY];
     if (!gpt2_join(path, folder, "model.safetensors"))
         return NULL;
-    builder b = {.config = config, .checkpoint = ji_safetensors_open(path)};
+    builder b = {.config = config, .device = device, .checkpoint = ji_safetensors_open(path)};
     if (!b.checkpoint)
         return NULL;
     b.g = ji_graph_new();
     build(&b);
 
     ji_program *program = ji_compile(b.g);
-    if (b.missing[0]) {
+    if (b.problem[0]) {
+        ji_program_free(program);
+        program = NULL;
+        gpt2_fail(JI_ERROR_DEVICE, "%s", b.problem);
+    } else if (b.missing[0]) {
         ji_program_free(program);
         program = NULL;
         gpt2_fail(JI_ERROR_FORMAT, "%s has no f32 tensor named %s", path, b.missing);
@@ -144,13 +164,15 @@ static bool make_tensors(gpt2_model *model) {
 
     for (int32_t i = GPT2_CACHES; i < count; i++) {
         int64_t depth = config->width / config->heads;
-        model->inputs[i] = ji_tensor_new(JI_F32, JI_LIST(config->heads, config->context, depth));
+        model->inputs[i] = move_to(
+            model->device, ji_tensor_new(JI_F32, JI_LIST(config->heads, config->context, depth)));
         if (!model->inputs[i])
             return false;
     }
     model->inputs[GPT2_POSITION] = ji_tensor_new(JI_I64, 0, NULL);
-    model->outputs[GPT2_LOGITS] = ji_tensor_new(JI_F32, JI_LIST(config->vocabulary));
-    model->outputs[GPT2_NEXT] = ji_tensor_new(JI_I64, 0, NULL);
+    model->outputs[GPT2_LOGITS] =
+        move_to(model->device, ji_tensor_new(JI_F32, JI_LIST(config->vocabulary)));
+    model->outputs[GPT2_NEXT] = move_to(model->device, ji_tensor_new(JI_I64, 0, NULL));
     return model->inputs[GPT2_POSITION] && model->outputs[GPT2_LOGITS] && model->outputs[GPT2_NEXT];
 }
 
@@ -159,7 +181,8 @@ gpt2_model *gpt2_model_load(const gpt2_config *config, const char *folder) {
     if (!model)
         return NULL;
     model->config = *config;
-    model->program = compile(config, folder);
+    model->device = ji_settings_get(NULL, "device");
+    model->program = model->device ? compile(config, model->device, folder) : NULL;
     if (model->program && make_tensors(model))
         return model;
     gpt2_model_free(model);
@@ -174,6 +197,7 @@ void gpt2_model_free(gpt2_model *model) {
     for (int32_t i = 0; i < GPT2_OUTPUT_COUNT; i++)
         ji_tensor_free(model->outputs[i]);
     ji_program_free(model->program);
+    ji_text_free(model->device);
     free(model->inputs);
     free(model);
 }
@@ -181,12 +205,17 @@ void gpt2_model_free(gpt2_model *model) {
 int64_t gpt2_feed(gpt2_model *model, int64_t position, int64_t count, int64_t *tokens) {
     ji_tensor **inputs = model->inputs;
     *(int64_t *)ji_tensor_data(inputs[GPT2_POSITION]) = position;
-    inputs[GPT2_TOKENS] = ji_tensor_wrap(tokens, JI_I64, JI_LIST(count), NULL);
+    inputs[GPT2_TOKENS] =
+        move_to(model->device, ji_tensor_wrap(tokens, JI_I64, JI_LIST(count), NULL));
     if (!inputs[GPT2_TOKENS])
         return -1;
     ji_status status =
         ji_run(model->program, model->input_count, inputs, GPT2_OUTPUT_COUNT, model->outputs);
     ji_tensor_free(inputs[GPT2_TOKENS]);
     inputs[GPT2_TOKENS] = NULL;
-    return status == JI_OK ? *(const int64_t *)ji_tensor_data(model->outputs[GPT2_NEXT]) : -1;
+    ji_tensor *next =
+        status == JI_OK ? ji_tensor_to(model->outputs[GPT2_NEXT], "cpu", 0, NULL) : NULL;
+    int64_t token = next ? *(const int64_t *)ji_tensor_data(next) : -1;
+    ji_tensor_free(next);
+    return token;
 }

@@ -20,13 +20,14 @@ enum {
 
 typedef struct gpt2_model {
     gpt2_config config;
+    char *device; /* where the weights, the tokens, the caches and the outputs are */
     ji_program *program;
     int32_t input_count;
     ji_tensor **inputs;
     ji_tensor *outputs[GPT2_OUTPUT_COUNT];
 } gpt2_model;
 
-/* Reads a folder's model.safetensors. */
+/* Reads a folder's model.safetensors, for the device that the process's settings name. */
 gpt2_model *gpt2_model_load(const gpt2_config *config, const char *folder);
 void gpt2_model_free(gpt2_model *model);
 

@@ -65,6 +65,7 @@ static bool create_pool(ji_gpu *gpu, int device) {
         .location = device,
     };
     return (gpu->pool || JI_CU(MemPoolCreate, &gpu->pool, &properties)) &&
+           JI_CU(MemPoolSetAttribute, gpu->pool, CU_POOL_MAY_INSERT_WAITS, &(int){0}) &&
            JI_CU(MemPoolSetAttribute, gpu->pool, CU_POOL_RELEASE_THRESHOLD,
                  &(uint64_t){UINT64_MAX});
 }

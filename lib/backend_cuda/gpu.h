@@ -14,7 +14,7 @@
  */
 typedef struct ji_lane {
     struct ji_lane *next;
-    uint64_t stream_id;
+    _Atomic(uint64_t) stream_id;
     cu_event event;
     int32_t users;            /* the calls that are adding work to it */
     bool busy;                /* its event has not been seen to happen */
@@ -25,7 +25,7 @@ typedef struct ji_gpu {
     ji_cuda_target target;
     cu_context context;
     cu_pool pool;
-    cu_stream allocating; /* never waits for work, unless memory is short */
+    cu_stream allocating; /* never waits for work */
     cu_stream freeing;    /* waits for all work */
     pthread_mutex_t lock; /* for the lanes */
     ji_lane default_lane; /* which heads the list */

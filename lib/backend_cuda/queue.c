@@ -42,10 +42,14 @@ void ji_cuda_close_queue(void *opened) {
 
 /* ---- Beginning and ending */
 
+/* A lane passes to another stream only once its work is done. */
+static bool may_be_running(const queue *q) {
+    return q->lane && q->lane->stream_id == q->stream_id;
+}
+
 /* The run will reuse the memory of the one before, which may still be going on another stream. */
 static bool follow_last_run(queue *q, ji_lane *lane) {
-    bool same = !q->lane || (q->lane == lane && q->stream_id == lane->stream_id);
-    if (!same && !ji_lane_precede(q->gpu, q->lane, q->stream))
+    if (q->lane != lane && may_be_running(q) && !ji_lane_precede(q->gpu, q->lane, q->stream))
         return false;
     q->lane = lane;
     q->stream_id = lane->stream_id;
@@ -63,7 +67,7 @@ static bool has_no_fault(ji_lane *lane, cu_stream stream) {
  * for nothing outside itself, so the last run must be over first. */
 static bool join_capture(queue *q) {
     ji_gpu *gpu = q->gpu;
-    if (q->lane &&
+    if (may_be_running(q) &&
         !(ji_lane_precede(gpu, q->lane, gpu->freeing) && JI_CU(StreamSynchronize, gpu->freeing)))
         return false;
     q->lane = &gpu->default_lane;

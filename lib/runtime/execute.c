@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "settings.h"
 #include "tensor.h"
 
 typedef struct execution {
@@ -318,7 +319,7 @@ static ji_status carry_out(execution *x, int32_t count, const ji_step *steps, vo
         return status;
     status = take_steps(x, count, steps, entries);
     if (status == JI_OK)
-        status = flush(x, x->run->checked);
+        status = flush(x, x->run->checked || x->environment->settings->checked);
     backend->end(x->w->queue);
     return status;
 }
