@@ -16,7 +16,7 @@ typedef struct DLManagedTensor {
     void (*deleter)(struct DLManagedTensor *self);
 } DLManagedTensor;
 
-/* The start of DLPackExchangeAPI. Its functions return 0, or else set an exception. */
+/* DLPackExchangeAPI. Its functions return 0, or else set an exception. */
 struct ji_py_exchange {
     uint32_t major;
     uint32_t minor;
@@ -24,6 +24,8 @@ struct ji_py_exchange {
     void *allocate;
     int (*from_object)(void *object, DLManagedTensorVersioned **managed);
     int (*to_object)(DLManagedTensorVersioned *managed, void **object);
+    void *view_object;
+    int (*current_stream)(int32_t device_type, int32_t device_index, void **stream);
 };
 
 #endif

@@ -92,11 +92,27 @@ static PyObject *count(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return PyLong_FromLongLong(ji_count(NULL, (ji_counter)counter));
 }
 
+static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const char *device = NULL;
+    int index = 0;
+    PyObject *handle = NULL;
+    if (!PyArg_ParseTuple(arguments, "siO", &device, &index, &handle))
+        return NULL;
+    void *stream = PyLong_AsVoidPtr(handle);
+    if (PyErr_Occurred())
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    ji_status status = ji_synchronize(device, index, stream);
+    PyEval_RestoreThread(thread);
+    return status == JI_OK ? Py_NewRef(Py_None) : ji_py_raise();
+}
+
 static PyMethodDef functions[] = {
     {"list_settings", list_settings, METH_NOARGS, NULL},
     {"get_setting", get_setting, METH_VARARGS, NULL},
     {"set_setting", set_setting, METH_VARARGS, NULL},
     {"count", count, METH_VARARGS, NULL},
+    {"synchronize", synchronize, METH_VARARGS, NULL},
     {0},
 };
 

@@ -45,6 +45,7 @@ extern PyTypeObject *ji_py_tensor_type;
 bool ji_py_add_tensor(PyObject *module);
 PyObject *ji_py_wrap_tensor(ji_tensor *tensor); /* takes the reference; NULL is passed on */
 ji_tensor *ji_py_unwrap_tensor(PyObject *object);
+PyObject *ji_py_tuple_of(int32_t count, const int64_t *items);
 
 /* ---- graph.c */
 

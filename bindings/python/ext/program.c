@@ -1,11 +1,16 @@
 /* Holds a ji_program and runs it, without the GIL except while it calls back into Python. */
-#include "native.h"
+#include "capsules.h"
 
 typedef struct program_object {
     PyObject base;
     ji_program *program;
-    bool has_library; /* otherwise outputs follow the inputs */
+    int32_t gpu;          /* the CUDA device that it runs on, or -1 */
+    PyObject *array_type; /* of outputs: None for NumPy's, or NULL to follow the inputs */
     const ji_py_exchange *library;
+
+    /* What jitind.devices.output_maker gave, for the library that last needed it. */
+    const ji_py_exchange *makers_library;
+    PyObject *makers[JI_F64 + 1];
 } program_object;
 
 static ji_program *unwrap(PyObject *self) {
@@ -30,6 +35,16 @@ static ji_settings *read_settings(PyObject *dictionary) {
     return settings;
 }
 
+static int32_t gpu_in(const ji_settings *settings) {
+    char *device = ji_settings_get(settings, "device");
+    char *index = ji_settings_get(settings, "device_index");
+    bool is_gpu = device && index && strcmp(device, "cuda") == 0;
+    int32_t gpu = is_gpu ? (int32_t)strtol(index, NULL, 10) : -1;
+    ji_text_free(device);
+    ji_text_free(index);
+    return gpu;
+}
+
 static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
     PyObject *source = NULL;
     PyObject *dictionary = NULL;
@@ -38,19 +53,29 @@ static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *Py_UN
     ji_graph *graph = ji_py_unwrap_graph(source);
     ji_settings *settings = graph ? read_settings(dictionary) : NULL;
     ji_program *program = settings ? ji_compile_with(graph, settings) : NULL;
+    int32_t gpu = program ? gpu_in(settings) : -1;
     ji_settings_free(settings);
     if (!program)
         return ji_py_raise();
     program_object *self = (program_object *)PyType_GenericAlloc(type, 0);
-    if (self)
-        self->program = program;
-    else
+    if (!self) {
         ji_program_free(program);
+        return NULL;
+    }
+    self->program = program;
+    self->gpu = gpu;
     return (PyObject *)self;
+}
+
+static void forget_makers(program_object *self) {
+    for (ji_dtype dtype = 0; dtype <= JI_F64; dtype++)
+        Py_CLEAR(self->makers[dtype]);
 }
 
 static void destroy(PyObject *self) {
     ji_program_free(unwrap(self));
+    forget_makers((program_object *)self);
+    Py_XDECREF(((program_object *)self)->array_type);
     ji_py_free_object(self);
 }
 
@@ -60,16 +85,16 @@ enum {
     FEW_TENSORS = 32
 };
 
-/* The kind of array that the run on this thread hands out, for its callbacks to see. */
-static _Thread_local const ji_py_exchange *running_library;
-
 typedef struct run {
-    int32_t input_count;
-    int32_t output_count;
-    ji_tensor **inputs;
-    ji_tensor **outputs; /* follow the inputs in memory */
+    program_object *self;
+    ji_run_spec spec;
+    PyObject *array_type;
     const ji_py_exchange *library;
+    PyObject *arrays; /* the tuple of outputs */
 } run;
+
+/* This thread's, for its callbacks to see. */
+static _Thread_local const run *running;
 
 static bool read_tensors(PyObject *tuple, int32_t count, ji_tensor **tensors) {
     for (int32_t i = 0; i < count; i++) {
@@ -80,84 +105,135 @@ static bool read_tensors(PyObject *tuple, int32_t count, ji_tensor **tensors) {
     return true;
 }
 
-static const ji_py_exchange *choose_library(const program_object *self, PyObject *inputs,
-                                            int32_t count) {
-    const ji_py_exchange *library = self->library;
-    for (int32_t i = 0; i < count && !library && !self->has_library; i++) {
+static void choose_library(run *r, PyObject *inputs) {
+    r->array_type = r->self->array_type;
+    r->library = r->self->library;
+    for (int32_t i = 0; i < r->spec.input_count && !r->library && !r->self->array_type; i++) {
         PyObject *input = PyTuple_GetItem(inputs, i);
+        r->array_type = (PyObject *)Py_TYPE(input);
         if (!PyObject_CheckBuffer(input) && !PyLong_Check(input) && !PyFloat_CheckExact(input))
-            library = ji_py_exchange_of((PyObject *)Py_TYPE(input));
+            r->library = ji_py_exchange_of(r->array_type);
     }
-    return library;
 }
 
-/* Moves the tensors into a tuple of arrays. */
-static PyObject *take_arrays(int32_t count, ji_tensor **tensors, const ji_py_exchange *library) {
-    PyObject *tuple = PyTuple_New(count);
-    for (int32_t i = 0; tuple && i < count; i++) {
-        PyObject *array = ji_py_to_array(tensors[i], library);
-        tensors[i] = NULL;
-        if (!array || PyTuple_SetItem(tuple, i, array) < 0)
-            Py_CLEAR(tuple);
-    }
-    return tuple;
+/* A new reference to a function from a shape to one of the library's arrays, or to None. */
+static PyObject *maker_for(const run *r, ji_dtype dtype) {
+    program_object *self = r->self;
+    if (self->makers_library == r->library && self->makers[dtype])
+        return Py_NewRef(self->makers[dtype]);
+    PyObject *find = ji_py_import("jitind.devices", "output_maker");
+    PyObject *maker =
+        find ? PyObject_CallFunction(find, "Oii", r->array_type, (int)dtype, self->gpu) : NULL;
+    Py_XDECREF(find);
+    if (self->makers_library != r->library)
+        forget_makers(self);
+    self->makers_library = r->library;
+    if (!self->makers[dtype])
+        self->makers[dtype] = Py_XNewRef(maker);
+    return maker;
 }
 
-static bool launch(ji_program *program, const run *r) {
-    const ji_py_exchange *outer = running_library;
-    running_library = r->library;
+static ji_tensor *make_array(const run *r, int32_t index, PyObject *maker, PyObject *shape) {
+    PyObject *array = shape ? PyObject_CallFunctionObjArgs(maker, shape, NULL) : NULL;
+    Py_XDECREF(shape);
+    return array && PyTuple_SetItem(r->arrays, index, array) == 0 ? ji_py_to_tensor(array) : NULL;
+}
+
+/* On a GPU, PyTorch's outputs are its own tensors, so that its allocator knows their streams. */
+static ji_tensor *allocate_output(void *context, int32_t index, ji_dtype dtype, int32_t rank,
+                                  const int64_t *shape) {
+    const run *r = context;
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *maker = maker_for(r, dtype);
+    ji_tensor *tensor = NULL;
+    if (maker == Py_None)
+        tensor = ji_tensor_create(&(ji_tensor_spec){.struct_size = sizeof(ji_tensor_spec),
+                                                    .dtype = dtype,
+                                                    .rank = rank,
+                                                    .shape = shape,
+                                                    .device = "cuda",
+                                                    .device_index = r->self->gpu});
+    else if (maker)
+        tensor = make_array(r, index, maker, ji_py_tuple_of(rank, shape));
+    Py_XDECREF(maker);
+    PyGILState_Release(state);
+    return tensor;
+}
+
+/* Moves into the tuple those outputs that it does not hold yet. */
+static bool take_arrays(const run *r) {
+    for (int32_t i = 0; i < r->spec.output_count; i++) {
+        if (PyTuple_GetItem(r->arrays, i))
+            continue;
+        PyObject *array = ji_py_to_array(r->spec.outputs[i], r->library);
+        r->spec.outputs[i] = NULL;
+        if (!array || PyTuple_SetItem(r->arrays, i, array) < 0)
+            return false;
+    }
+    return true;
+}
+
+static bool launch(run *r) {
+    if (r->self->gpu >= 0 && r->library) {
+        r->spec.allocate = allocate_output;
+        r->spec.context = r;
+        if (r->library->current_stream(kDLCUDA, r->self->gpu, &r->spec.stream) != 0)
+            return false;
+    }
+    const run *outer = running;
+    running = r;
     PyThreadState *thread = PyEval_SaveThread();
-    ji_status status = ji_run(program, r->input_count, r->inputs, r->output_count, r->outputs);
+    ji_status status = ji_run_with(r->self->program, &r->spec);
     PyEval_RestoreThread(thread);
-    running_library = outer;
+    running = outer;
     return status == JI_OK || ji_py_raise();
 }
 
 static PyObject *call(PyObject *self, PyObject *inputs, PyObject *keywords) {
     if (keywords && PyDict_Size(keywords))
         return PyErr_Format(PyExc_TypeError, "a program takes its inputs by position");
-    run r = {.input_count = (int32_t)PyTuple_Size(inputs),
-             .output_count = ji_program_output_count(unwrap(self))};
-    int32_t count = r.input_count + r.output_count;
+    run r = {.self = (program_object *)self, .spec.struct_size = sizeof r.spec};
+    r.spec.input_count = (int32_t)PyTuple_Size(inputs);
+    r.spec.output_count = ji_program_output_count(unwrap(self));
+    int32_t count = r.spec.input_count + r.spec.output_count;
     ji_tensor *few[FEW_TENSORS] = {0};
-    r.inputs = count <= FEW_TENSORS ? few : PyMem_Calloc((size_t)count, sizeof(ji_tensor *));
-    if (!r.inputs)
+    ji_tensor **tensors =
+        count <= FEW_TENSORS ? few : PyMem_Calloc((size_t)count, sizeof(ji_tensor *));
+    if (!tensors)
         return PyErr_NoMemory();
-    r.outputs = r.inputs + r.input_count;
-    r.library = choose_library((program_object *)self, inputs, r.input_count);
-    PyObject *outputs = read_tensors(inputs, r.input_count, r.inputs) && launch(unwrap(self), &r)
-                            ? take_arrays(r.output_count, r.outputs, r.library)
-                            : NULL;
+    r.spec.inputs = tensors;
+    r.spec.outputs = tensors + r.spec.input_count;
+    r.arrays = PyTuple_New(r.spec.output_count);
+    choose_library(&r, inputs);
+    if (r.arrays &&
+        !(read_tensors(inputs, r.spec.input_count, tensors) && launch(&r) && take_arrays(&r)))
+        Py_CLEAR(r.arrays);
     for (int32_t i = 0; i < count; i++)
-        ji_tensor_free(r.inputs[i]);
-    if (r.inputs != few)
-        PyMem_Free(r.inputs);
-    return outputs;
+        ji_tensor_free(tensors[i]);
+    if (tensors != few)
+        PyMem_Free(tensors);
+    return r.arrays;
 }
 
 static PyObject *return_as(PyObject *self, PyObject *type) {
     program_object *program = (program_object *)self;
-    program->library = type == Py_None ? NULL : ji_py_exchange_of(type);
-    program->has_library = true;
-    if (type != Py_None && !program->library)
+    const ji_py_exchange *library = type == Py_None ? NULL : ji_py_exchange_of(type);
+    if (type != Py_None && !library)
         return ji_py_raise_as(JI_ERROR_UNSUPPORTED, "%R has no __dlpack_c_exchange_api__", type);
+    Py_XDECREF(program->array_type);
+    program->array_type = Py_NewRef(type);
+    program->library = library;
     return Py_NewRef(Py_None);
 }
 
 /* ---- Calling back. Python may keep what it is given, if only in a traceback, so it gets copies.
  */
 
-static size_t bytes_of(const ji_tensor *tensor) {
-    return (size_t)(ji_tensor_count(tensor) * ji_dtype_bytes(ji_tensor_dtype(tensor)));
-}
-
 static ji_tensor *copy_tensor(const ji_tensor *from) {
-    ji_tensor *copy =
-        ji_tensor_new(ji_tensor_dtype(from), ji_tensor_rank(from), ji_tensor_shape(from));
+    ji_tensor *copy = ji_tensor_to(from, ji_tensor_device(from), ji_tensor_device_index(from),
+                                   running->spec.stream);
     if (!copy)
         ji_py_raise();
-    else if (bytes_of(copy))
-        memcpy(ji_tensor_data(copy), ji_tensor_data(from), bytes_of(copy));
     return copy;
 }
 
@@ -165,30 +241,16 @@ static PyObject *copy_to_arrays(int32_t count, ji_tensor *const *tensors) {
     PyObject *tuple = PyTuple_New(count);
     for (int32_t i = 0; tuple && i < count; i++) {
         ji_tensor *copy = copy_tensor(tensors[i]);
-        PyObject *array = copy ? ji_py_to_array(copy, running_library) : NULL;
+        PyObject *array = copy ? ji_py_to_array(copy, running->library) : NULL;
         if (!array || PyTuple_SetItem(tuple, i, array) < 0)
             Py_CLEAR(tuple);
     }
     return tuple;
 }
 
-/* Packs the part of `tensor` from `axis` inwards that starts at `from`. Returns the end of it. */
-static char *pack(char *to, const char *from, const ji_tensor *tensor, int32_t axis) {
-    int64_t width = ji_dtype_bytes(ji_tensor_dtype(tensor));
-    int32_t rank = ji_tensor_rank(tensor);
-    int64_t size = axis < rank ? ji_tensor_shape(tensor)[axis] : 1;
-    int64_t stride = axis < rank ? ji_tensor_strides(tensor)[axis] : 1;
-    if (axis >= rank - 1 && stride == 1)
-        return (char *)memcpy(to, from, (size_t)(size * width)) + size * width;
-    for (int64_t i = 0; i < size; i++)
-        to = pack(to, from + i * stride * width, tensor, axis + 1);
-    return to;
-}
-
 static bool are_alike(const ji_tensor *a, const ji_tensor *b) {
     int32_t rank = ji_tensor_rank(a);
     return ji_tensor_dtype(a) == ji_tensor_dtype(b) && rank == ji_tensor_rank(b) &&
-           !strcmp(ji_tensor_device(a), ji_tensor_device(b)) &&
            !memcmp(ji_tensor_shape(a), ji_tensor_shape(b), (size_t)rank * sizeof(int64_t));
 }
 
@@ -203,8 +265,8 @@ static bool store_result(PyObject *name, PyObject *result, ji_tensor *output) {
             ji_py_raise_as(JI_ERROR_CALLBACK, "extern %R returned %R where %R was declared", name,
                            given, due);
         Py_XDECREF(due);
-    } else if (bytes_of(output)) {
-        pack(ji_tensor_data(output), ji_tensor_data(tensor), tensor, 0);
+    } else if (ji_tensor_copy(output, tensor, running->spec.stream) != JI_OK) {
+        ji_py_raise();
     }
     Py_DECREF(given);
     return !PyErr_Occurred();

@@ -35,7 +35,7 @@ static void destroy(PyObject *self) {
 
 /* ---- Attributes */
 
-static PyObject *tuple_of(int32_t count, const int64_t *items) {
+PyObject *ji_py_tuple_of(int32_t count, const int64_t *items) {
     PyObject *tuple = PyTuple_New(count);
     for (int32_t i = 0; tuple && i < count; i++) {
         PyObject *item = PyLong_FromLongLong(items[i]);
@@ -47,12 +47,12 @@ static PyObject *tuple_of(int32_t count, const int64_t *items) {
 
 static PyObject *get_shape(PyObject *self, void *Py_UNUSED(closure)) {
     const ji_tensor *tensor = ji_py_unwrap_tensor(self);
-    return tuple_of(ji_tensor_rank(tensor), ji_tensor_shape(tensor));
+    return ji_py_tuple_of(ji_tensor_rank(tensor), ji_tensor_shape(tensor));
 }
 
 static PyObject *get_strides(PyObject *self, void *Py_UNUSED(closure)) {
     const ji_tensor *tensor = ji_py_unwrap_tensor(self);
-    return tuple_of(ji_tensor_rank(tensor), ji_tensor_strides(tensor));
+    return ji_py_tuple_of(ji_tensor_rank(tensor), ji_tensor_strides(tensor));
 }
 
 static PyObject *get_dtype(PyObject *self, void *Py_UNUSED(closure)) {
@@ -193,6 +193,15 @@ static bool check_request(PyObject *self, PyObject *device, PyObject *copy) {
     return !PyErr_Occurred();
 }
 
+/* Whatever makes a jitind.Tensor runs on the default stream, which another need not follow. */
+static bool make_ready(const ji_tensor *tensor, PyObject *stream) {
+    long long handle = stream == Py_None ? 1 : PyLong_AsLongLong(stream);
+    if (handle > 1 &&
+        ji_synchronize(ji_tensor_device(tensor), ji_tensor_device_index(tensor), NULL) != JI_OK)
+        ji_py_raise();
+    return !PyErr_Occurred();
+}
+
 static PyObject *dlpack(PyObject *self, PyObject *arguments, PyObject *keywords) {
     char *names[] = {"stream", "max_version", "dl_device", "copy", NULL};
     PyObject *stream = Py_None;
@@ -204,7 +213,7 @@ static PyObject *dlpack(PyObject *self, PyObject *arguments, PyObject *keywords)
     if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|$OOOO", names, &stream, &version,
                                      &device, &copy) ||
         (version != Py_None && !PyArg_Parse(version, "(ii)", &major, &minor)) ||
-        !check_request(self, device, copy))
+        !check_request(self, device, copy) || !make_ready(ji_py_unwrap_tensor(self), stream))
         return NULL;
     DLManagedTensorVersioned *managed = ji_tensor_to_dlpack(ji_py_unwrap_tensor(self));
     if (!managed)

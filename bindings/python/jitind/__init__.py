@@ -6,6 +6,7 @@ from typing import Any
 from jitind import _native
 from jitind._enums import Alignment, Causal, Combine, DType, Filter, PadMode
 from jitind._native import Tensor
+from jitind.devices import synchronize
 from jitind.dtypes import as_dtype
 from jitind.errors import (
     ArgumentError,
@@ -77,6 +78,7 @@ __all__ = [
     "jit",
     "metrics",
     "set_settings",
+    "synchronize",
     "u8",
     "u16",
     "u32",

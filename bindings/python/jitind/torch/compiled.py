@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +30,7 @@ from jitind.torch.source import Source, tuple_of
 from jitind.torch.tracing import Opaque, Trace, fake_tensor, new_fake_mode
 
 _MOST_REMEMBERED_SHAPES = 4096
+_STALE = object()  # in place of outputs, when part of the model has been replaced
 _tracing_lock = threading.RLock()  # PyTorch traces on one thread at a time
 
 
@@ -72,24 +73,17 @@ class CompiledModel:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         model = self._model
-        if not model.capture.is_current():
-            model = self._follow(args, kwargs)
-        if kwargs or len(args) != model.plain_count:
-            args = model.flatten(args, kwargs)
-        try:
-            run = model.runners[model.key(*args)]
-        except (KeyError, AttributeError, TypeError):
-            run = None
-        outputs = (run or model.choose(args))(*model.capture.state, *args)
-        return model.unflatten(outputs)
+        is_flat = not kwargs and len(args) == model.plain_count
+        outputs = model.call(*(args if is_flat else model.flatten(args, kwargs)))
+        return self._follow(args, kwargs) if outputs is _STALE else outputs
 
-    def _follow(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Dispatcher:
+    def _follow(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         with _tracing_lock:
             if self._model.capture.follow():
-                self._model.write_key()
+                self._model.write_call()
             else:
                 self._model = _Dispatcher(self._capture(args, kwargs), self._options)
-            return self._model
+        return self(*args, **kwargs)
 
 
 @dataclass
@@ -109,34 +103,51 @@ class _Dispatcher:
 
     def __init__(self, capture: Capture, options: Options) -> None:
         self.capture = capture
-        self.runners: dict[Hashable, Runner] = {}
+        self._runners: dict[Hashable, Runner] = {}
         self._options = options
         self._variants: list[_Variant] = []
         self._inputs, self._outputs = capture.program.call_spec
         count = len(capture.signature.fakes)
         is_plain = self._inputs == tree_structure(((0,) * count, {}))
         self.plain_count = count if is_plain else None
-        self.unflatten = _unflattener(self._outputs)
-        self.write_key()
+        self.write_call()
 
-    def write_key(self) -> None:
-        fakes = self.capture.signature.fakes
-        source = Source(len(fakes))
-        pairs = list(zip(source.parameters, map(torch.is_tensor, fakes), strict=True))
-        tensors = [
-            *map(source.name, self.capture.state),
-            *(a for a, is_tensor in pairs if is_tensor),
-        ]
-        wants = tuple_of(f"{tensor}.requires_grad" for tensor in tensors)
-        gradients = f"{source.name(torch.is_grad_enabled)}() and {wants}"
-        autocast = (
-            f"{source.name(torch._C._is_any_autocast_enabled)}() and {source.name(_autocast)}()"
-        )
-        kinds = (f"{a}.shape, {a}.dtype" if is_tensor else f"repr({a})" for a, is_tensor in pairs)
-        self.key = source.returning(tuple_of([gradients, autocast, *kinds]))
+    def write_call(self) -> None:
+        """Makes `call`, from flat inputs to the model's outputs."""
+        count = len(self.capture.signature.fakes)
+        source = Source(count)
+        self._key = source.returning(self._write_key(source))
+        source = Source(count)
+        source.do(f"if {self.capture.write_staleness(source)}: return {source.name(_STALE)}")
+        source.do(f"try: run = {source.name(self._runners)}[{self._write_key(source)}]")
+        source.do("except (KeyError, AttributeError, TypeError): run = None")
+        choice = f"run or {source.name(self.choose)}({tuple_of(source.parameters)})"
+        arguments = tuple_of([*map(source.name, self.capture.state), *source.parameters])
+        outputs = source.let(f"({choice}){arguments}")
+        leaves = (f"{outputs}[{place}]" for place in range(self._outputs.num_leaves))
+        self.call = source.returning(_write_tree(source, self._outputs, leaves))
+
+    def _write_key(self, source: Source) -> str:
+        """The gradients wanted, the autocast dtype, and all that the signature checks."""
+        name = source.name
+        tensors, kinds = list(map(name, self.capture.state)), []
+        for x, fake in zip(source.parameters, self.capture.signature.fakes, strict=True):
+            if isinstance(fake, torch.Tensor):
+                tensors.append(x)
+            kinds.append(
+                f"{x}.shape, {x}.dtype, {x}.is_neg()" if torch.is_tensor(fake) else f"repr({x})"
+            )
+        wanted = tuple_of(f"{x}.requires_grad" for x in tensors)
+        gradients = f"{name(torch.is_grad_enabled)}() and {wanted}"
+        autocast = f"{name(torch._C._is_any_autocast_enabled)}() and {name(_autocast)}()"
+        return tuple_of([gradients, autocast, *kinds])
 
     def flatten(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        """The leaves in the example's order, whatever the order of keywords and keys."""
+        """The leaves in the example's order, however the arguments are named and ordered."""
+        names, count = self.capture.parameter_names, self._inputs.child(0).num_children
+        if len(args) != count and max(len(args), count) <= len(names):
+            named = dict(**dict(zip(names, args, strict=False)), **kwargs)
+            args, kwargs = tuple(named.pop(name) for name in names[:count] if name in named), named
         leaves, structure = tree_flatten((args, kwargs))
         if structure == self._inputs:
             return tuple(leaves)
@@ -151,7 +162,7 @@ class _Dispatcher:
 
     def choose(self, inputs: Sequence[Any]) -> Runner:
         sizes = self.capture.signature.check(inputs)
-        key = self.key(*inputs)
+        key = self._key(*inputs)
         gradients, autocast = key[:2]
         squeezes = self.capture.signature.squeezes(sizes)
         mode = gradients if gradients and any(gradients) else None, autocast, squeezes
@@ -163,9 +174,9 @@ class _Dispatcher:
                 if not variant.serves(mode, sizes):
                     small = {symbol for symbol, size in sizes.items() if size < 2}
                     variant = self._trace(inputs, sizes, mode, fixed | small)
-            if len(self.runners) == _MOST_REMEMBERED_SHAPES:
-                self.runners.clear()
-            self.runners[key] = variant.run
+            if len(self._runners) == _MOST_REMEMBERED_SHAPES:
+                self._runners.clear()
+            self._runners[key] = variant.run
         return variant.run
 
     def _trace(
@@ -190,28 +201,25 @@ class _Dispatcher:
 
 
 def _autocast() -> Hashable:
-    return torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")
+    return torch._C._is_any_autocast_enabled() and tuple(
+        torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind)
+        for kind in ("cpu", "cuda")
+    )
 
 
-def _unflattener(structure: TreeSpec) -> Callable[[Sequence[Any]], Any]:
+def _write_tree(source: Source, node: TreeSpec, leaves: Iterator[str]) -> str:
     """Gives plain lists and dictionaries, even where an FX graph has its immutable ones."""
-    source = Source(1)
-    places = iter(range(structure.num_leaves))
-
-    def text(node: TreeSpec) -> str:
-        if node.is_leaf():
-            return f"a0[{next(places)}]"
-        children = tuple_of(map(text, node.children()))
-        if node.type is tuple:
-            return children
-        if node.type in (list, immutable_list):
-            return f"list({children})"
-        if node.type in (dict, immutable_dict):
-            return f"dict(zip({source.name(node.context)}, {children}))"
-        unflatten = SUPPORTED_NODES[node.type].unflatten_fn
-        return f"{source.name(unflatten)}(list({children}), {source.name(node.context)})"
-
-    return source.returning(text(structure))
+    if node.is_leaf():
+        return next(leaves)
+    children = tuple_of(_write_tree(source, child, leaves) for child in node.children())
+    if node.type is tuple:
+        return children
+    if node.type in (list, immutable_list):
+        return f"list({children})"
+    if node.type in (dict, immutable_dict):
+        return f"dict(zip({source.name(node.context)}, {children}))"
+    unflatten = SUPPORTED_NODES[node.type].unflatten_fn
+    return f"{source.name(unflatten)}(list({children}), {source.name(node.context)})"
 
 
 def _outline(structure: TreeSpec) -> str:

@@ -11,7 +11,9 @@ from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
 import jitind
+from jitind.torch.alignment import run_aligned
 from jitind.torch.convert import convert
+from jitind.torch.devices import device_of, settings_for
 from jitind.torch.fallbacks import Fallbacks
 from jitind.torch.inputs import Inputs
 from jitind.torch.options import Options
@@ -45,24 +47,26 @@ def build(
     graph.output([*outputs.computed, *copies])
 
     g = jitind.Graph()
-    inputs = Inputs(g, placeholders, {i: examples[i] for i in frozen if i not in updated})
+    device = device_of(graph)
+    weights = {i: examples[i] for i in frozen if i not in updated and examples[i].device == device}
+    inputs = Inputs(g, placeholders, weights, device)
     fallbacks = Fallbacks(inputs.symbols)
     fallback = fallbacks if options.implicit_fallbacks else None
     values = convert(g, GraphModule(module, graph), inputs.values, fallback, inputs.seed)
     outputs.declare(g, values[: len(outputs.computed)])
     for place, value in zip(updated, values[len(outputs.computed) :], strict=True):
-        g.update(inputs.declared[place], value)
+        inputs.update(place, value)
 
     source = Source(len(placeholders))
     if values or _has_assertions(graph):
-        program = g.compile(**options.settings)
+        program = g.compile(**{**options.settings, **settings_for(device)})
         program.return_as(torch.Tensor)
         for name, function in fallbacks.functions.items():
             program.bind_extern(name, function)
         if inputs.weight_names:
             FrozenWeights(program, inputs.weight_names, examples).write_check(source)
         _write_run(source, program, inputs, updated)
-    return source.returning(f"[{', '.join(outputs.write(source))}]")
+    return source.returning(f"[{', '.join(outputs.write(source, device))}]")
 
 
 def _has_assertions(graph: torch.fx.Graph) -> bool:
@@ -74,10 +78,15 @@ def _write_run(source: Source, program: jitind.Program, inputs: Inputs, updated:
     if updated:
         tensors = tuple_of(source.parameters[place] for place in updated)
         source.do(f"{source.name(torch.autograd.graph.increment_version)}({tensors})")
-    passed = [source.parameters[place] for place in inputs.passed]
+    passed = inputs.write(source)
     if inputs.has_seed:
-        passed.append(f"{source.name(_draw_seed)}()")
-    source.do(f"{RESULTS} = {source.name(program)}({', '.join(passed)})")
+        passed.append(source.let(f"{source.name(_draw_seed)}()"))
+    run, given = source.name(program), tuple_of(passed)
+    again = (
+        f"{source.name(run_aligned)}({run}, {given}, {list(map(inputs.passed.index, updated))}, e)"
+    )
+    source.do(f"try: {RESULTS} = {run}{given}")
+    source.do(f"except {source.name(jitind.ArgumentError)} as e: {RESULTS} = {again}")
 
 
 def _draw_seed() -> torch.Tensor:

@@ -102,9 +102,9 @@ def _caller(
             leaves[place] = read(tensor)
         args, kwargs = tree_unflatten(leaves, structure)
         # The graph already holds the casts that autocast asked for.
-        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+        with torch.no_grad(), torch._C._DisableAutocast():
             results = tree_leaves(op(*args, **kwargs))
-        return tuple(result for result in results if result is not None)
+        return tuple(result.contiguous() for result in results if result is not None)
 
     return call
 

@@ -11,8 +11,11 @@ from torch.fx.experimental.symbolic_shapes import free_symbols
 
 import jitind
 from jitind import Graph, Value
+from jitind.torch.alignment import aligned
 from jitind.torch.convert import DTYPES, size_from_sympy
+from jitind.torch.devices import is_stray
 from jitind.torch.lowerings.sizes import LARGEST_SIZE, SYMBOLIC, Symbols
+from jitind.torch.source import Source
 from jitind.torch.symbols import expression, scalar_dtype
 
 
@@ -23,13 +26,16 @@ class Inputs:
     that they record, 2, is a convention that an exported graph is not held to.
     """
 
-    def __init__(self, g: Graph, nodes: list[Node], frozen: Mapping[int, torch.Tensor]) -> None:
+    def __init__(
+        self, g: Graph, nodes: list[Node], frozen: Mapping[int, torch.Tensor], device: torch.device
+    ) -> None:
         self.values: list[Any] = [None] * len(nodes)
         self.passed: list[int] = []
         self.weight_names: dict[int, str | None] = dict.fromkeys(frozen)
         self.symbols: Symbols = {}
         self._g = g
         self._nodes = nodes
+        self._device = device
         self._seed: Value | None = None
 
         fakes = dict(enumerate(node.meta.get("val") for node in nodes))
@@ -38,12 +44,14 @@ class Inputs:
         for place, fake in tensors.items():
             if nodes[place].users and place in frozen:
                 self._declare_weight(place, frozen[place])
+            elif nodes[place].users and is_stray(fake, device) and fake.ndim == 0:
+                self._declare_number(place, fake)
             elif nodes[place].users or free_symbols(fake.shape):
                 self._declare_tensor(place, fake)
         for place, fake in fakes.items():
             if place not in tensors:
                 self.values[place] = self._scalar(place, fake)
-        self.declared = list(self.values)  # as ji_update needs them
+        self._declared = list(self.values)  # as ji_update needs them
         for place in tensors.keys() & self.passed:
             self._tie_sizes(place, tensors[place])
 
@@ -57,10 +65,34 @@ class Inputs:
             self._seed = self._g.input_scalar("seed", jitind.i64)
         return self._seed
 
+    def update(self, place: int, value: Value) -> None:
+        node = self._nodes[place]
+        if is_stray(node.meta["val"], self._device):
+            where = f"a graph on {self._device} cannot write to {node.name}, which is on the CPU"
+            raise jitind.UnsupportedError(where)
+        self._g.update(self._declared[place], value)
+
+    def write(self, source: Source) -> list[str]:
+        """An expression for each input but the seed."""
+
+        def text(place: int) -> str:
+            name, fake = source.parameters[place], self._nodes[place].meta["val"]
+            is_moved = is_stray(fake, self._device) and fake.ndim
+            return source.let(f"{name}.to({source.name(self._device)})") if is_moved else name
+
+        return [text(place) for place in self.passed]
+
+    def _declare_number(self, place: int, fake: torch.Tensor) -> None:
+        """Eager too hands a GPU's kernels a CPU tensor of rank 0 by value."""
+        name = self._nodes[place].name
+        dtype = _dtype(name, fake)
+        self.values[place] = self._g.cast(self._g.input_scalar(name, dtype), dtype)
+        self.passed.append(place)
+
     def _declare_weight(self, place: int, tensor: torch.Tensor) -> None:
         name = self.weight_names[place] = self._nodes[place].name
         _dtype(name, tensor)
-        self.values[place] = self._g.weight(name, tensor.detach())
+        self.values[place] = self._g.weight(name, aligned(tensor))
 
     def _declare_tensor(self, place: int, fake: torch.Tensor) -> None:
         name = self._nodes[place].name
@@ -109,7 +141,10 @@ class Inputs:
 
 
 def _dtype(name: str, tensor: torch.Tensor) -> jitind.DType:
-    if tensor.dtype not in DTYPES or tensor.layout != torch.strided or not tensor.is_cpu:
+    is_reachable = tensor.is_cpu or tensor.is_cuda
+    if tensor.dtype not in DTYPES or tensor.layout != torch.strided or not is_reachable:
         kind = f"{tensor.dtype}, {tensor.layout}, on {tensor.device}"
         raise jitind.UnsupportedError(f"the input {name} is not supported: it is {kind}")
+    if tensor.is_neg():
+        raise jitind.UnsupportedError(f"the input {name} is negated lazily: call resolve_neg()")
     return DTYPES[tensor.dtype]

@@ -15,6 +15,7 @@ import torch
 from torch.fx import Node
 
 from jitind import Graph
+from jitind.torch.devices import is_stray
 from jitind.torch.source import Source
 from jitind.torch.symbols import is_dense, memory_order, scalar_dtype
 
@@ -31,7 +32,7 @@ def _viewed(node: Node) -> Node:
     return node.all_input_nodes[0]
 
 
-def _base(node: Node) -> Node:
+def base_of(node: Node) -> Node:
     while _is_view(node):
         node = _viewed(node)
     return node
@@ -47,9 +48,9 @@ class Outputs:
         self._arguments = arguments
         self._steps: list[Node] = []
         nodes = dict.fromkeys(output for output in outputs if isinstance(output, Node))
-        sharers = collections.Counter(map(_base, nodes))
+        sharers = collections.Counter(map(base_of, nodes))
         for node in nodes:
-            base = _base(node)
+            base = base_of(node)
             is_private = sharers[base] == 1 and base not in arguments
             if is_private and _is_view(node) and is_dense(node.meta["val"]):
                 self.computed.append(node)
@@ -77,11 +78,13 @@ class Outputs:
             else:
                 g.output(node.name, g.cast(value, scalar_dtype(fake)))
 
-    def write(self, source: Source) -> list[str]:
+    def write(self, source: Source, device: torch.device) -> list[str]:
         """Writes the steps, and returns an expression for each of the graph's outputs."""
         names = {node: source.parameters[place] for node, place in self._arguments.items()}
         for place, node in enumerate(self.computed):
-            names[node] = source.let(_restored(f"{RESULTS}[{place}]", node.meta["val"]))
+            fake = node.meta["val"]
+            result = f"{RESULTS}[{place}]{'.cpu()' if is_stray(fake, device) else ''}"
+            names[node] = source.let(_restored(result, fake))
 
         def text(argument: Any) -> str:
             if isinstance(argument, list | tuple):

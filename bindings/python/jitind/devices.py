@@ -1,0 +1,34 @@
+"""Waiting for a GPU, and making PyTorch's tensors on one."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from jitind import _native
+from jitind._enums import DType
+
+_TORCH_KINDS = {"i": "int", "u": "uint", "f": "float", "bf": "bfloat"}
+
+
+def synchronize(device_index: int = 0, stream: int | None = None) -> None:
+    """Waits for a CUDA stream, and raises for a bad index or a zero divisor that its runs met.
+
+    The stream is a handle. By default it is PyTorch's current one, or else CUDA's default.
+    """
+    torch = sys.modules.get("torch")
+    if stream is None and torch and torch.cuda.is_initialized():
+        stream = torch.cuda.current_stream(device_index).cuda_stream
+    _native.synchronize("cuda", device_index, stream or 0)
+
+
+def output_maker(array_type: type, dtype: int, device_index: int) -> Callable[..., Any] | None:
+    """A function from a shape to a new CUDA array, or None to leave that to jitind's pool."""
+    torch = sys.modules.get("torch")
+    if not torch or not issubclass(array_type, torch.Tensor):
+        return None
+    name = DType(dtype).name.lower()
+    kind = name.rstrip("0123456789")
+    torch_dtype = getattr(torch, name.replace(kind, _TORCH_KINDS.get(kind, kind)))
+    device = torch.device("cuda", device_index)
+    maker: Callable[..., Any] = torch.empty(0, dtype=torch_dtype, device=device).new_empty
+    return maker

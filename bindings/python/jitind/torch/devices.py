@@ -1,0 +1,30 @@
+"""Chooses where a graph runs: on its GPU if it has one, even the parts that eager has on the CPU."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+import jitind
+
+CPU = torch.device("cpu")
+
+
+def device_of(graph: torch.fx.Graph) -> torch.device:
+    fakes = tree_leaves([node.meta.get("val") for node in graph.nodes])
+    gpus = {fake.device for fake in fakes if isinstance(fake, torch.Tensor) and fake.is_cuda}
+    if len(gpus) > 1:
+        names = " and ".join(sorted(map(str, gpus)))
+        raise jitind.UnsupportedError(f"a graph runs on one GPU, but this has tensors on {names}")
+    return gpus.pop() if gpus else CPU
+
+
+def settings_for(device: torch.device) -> dict[str, Any]:
+    return {"device": device.type, "device_index": device.index or 0}
+
+
+def is_stray(fake: Any, device: torch.device) -> bool:
+    """Whether it is a CPU tensor of a graph that runs on a GPU."""
+    return isinstance(fake, torch.Tensor) and fake.is_cpu and device != CPU
