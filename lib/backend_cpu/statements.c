@@ -96,9 +96,14 @@ static void print_plain(ji_text *text, const ji_statement *statement) {
     ji_print(text, "\n");
 }
 
-static void declare(ji_text *text, const ji_tile_value *value, const char *macro) {
-    ji_print(text, "%s *const %s = %s(%d);\n", ji_c_type(value->dtype), value->name, macro,
+static void declare(ji_text *text, const ji_tile_value *value) {
+    ji_print(text, "%s *const %s = JI_SLOT(%d);\n", ji_c_type(value->dtype), value->name,
              value->slot);
+}
+
+static void declare_local(ji_text *text, const ji_tile_value *value) {
+    const char *type = ji_c_type(value->dtype);
+    ji_print(text, "%s *const %s = JI_LOCAL(%s, %d);\n", type, value->name, type, value->slot);
 }
 
 typedef struct run {
@@ -119,7 +124,7 @@ static bool is_local(run r, const ji_tile_value *value) {
 static void print_alone(ji_text *text, const ji_statement *statement) {
     const ji_tile_value *result = statement->result;
     if (!statement->has_target)
-        declare(text, result, "JI_SLOT");
+        declare(text, result);
     ji_print(text, "%s(&%s, %s", statement->text, ji_shape_names[result->stage], result->name);
     for (int32_t i = 0; i < JI_COUNT(statement->operands) && statement->operands[i]; i++)
         ji_print(text, ", %s", statement->operands[i]->name);
@@ -129,14 +134,14 @@ static void print_alone(ji_text *text, const ji_statement *statement) {
 static void print_run(ji_text *text, run r) {
     for (int32_t i = 0; i < r.count; i++) {
         if (!r.statements[i].has_target && !is_local(r, r.statements[i].result))
-            declare(text, r.statements[i].result, "JI_SLOT");
+            declare(text, r.statements[i].result);
     }
     ji_print(text, "JI_FUSED(tile,\n");
     for (int32_t i = 0; i < r.count; i++) {
         const ji_statement *statement = &r.statements[i];
         bool local = is_local(r, statement->result);
         if (local)
-            declare(text, statement->result, "JI_LOCAL");
+            declare_local(text, statement->result);
         ji_print(text, "%s(part, %s%s", statement->text, statement->result->name,
                  local ? "" : " + lane");
         for (int32_t j = 0; j < JI_COUNT(statement->operands) && statement->operands[j]; j++)

@@ -73,7 +73,10 @@ JI_INLINE void ji_fetch_few(const char *const *ahead, int streams, int64_t lane)
 
 #define JI_ARITHMETIC(type, number, name)                                                          \
     (ji_is_fusing && ji_few_##name ? ji_few_##name : JI_IMPORT(type, number))
-#define JI_LOCAL(offset) (ji_is_fusing ? (void *)(ji_bits[4]){{0}} : JI_SLOT(offset))
+
+/* A local may share its slot with a result, whose earlier lanes the remainder must leave alone. */
+#define JI_LOCAL(type, offset)                                                                     \
+    (ji_is_fusing ? (type *)(ji_bits[4]){{0}} : (type *)JI_SLOT(offset) + lane)
 
 #define JI_FUSED(shape, ...)                                                                       \
     {                                                                                              \

@@ -11,6 +11,7 @@ typedef int64_t ji_index;
 #define JI_LEAST(a, b) ((a) < (b) ? (a) : (b))
 #define JI_MOST(a, b) ((a) > (b) ? (a) : (b))
 #define JI_IMPORT(type, number) ((type *)routines[number])
+#define JI_SHAPE(rows, cols) (&(ji_tile){rows, cols, (rows) * (cols)})
 #define JI_SLOT(offset) ((void *)(scratch + (offset)))
 
 /* A run of arithmetic on one tile. libtcc calls each routine on the whole of it. The host's cc
@@ -19,7 +20,7 @@ typedef int64_t ji_index;
 #include "backend_cpu/tile/fused.h"
 #else
 #define JI_ARITHMETIC(type, number, name) JI_IMPORT(type, number)
-#define JI_LOCAL(offset) JI_SLOT(offset)
+#define JI_LOCAL(type, offset) JI_SLOT(offset)
 #define JI_FUSED(shape, ...)                                                                       \
     {                                                                                              \
         enum {                                                                                     \
@@ -37,6 +38,12 @@ static inline int64_t ji_floor_div(int64_t a, int64_t b) {
 
 static inline int64_t ji_mod(int64_t a, int64_t b) {
     return b == 0 ? 0 : a - ji_floor_div(a, b) * b;
+}
+
+/* How many rows a tile takes. Many short ones come in sixteens, to make whole vectors. */
+static inline int64_t ji_most_rows(int64_t rows, int64_t cols) {
+    const int64_t room = JI_TILE / cols;
+    return rows <= room ? JI_MOST(rows, 1) : room < 32 ? room : room / 16 * 16;
 }
 
 typedef struct ji_range {
