@@ -56,10 +56,12 @@ typedef struct ji_function {
     const ji_scalar *product; /* in an epilogue: the scalar that the block holds */
     ji_map natural_stages;
     ji_map values[JI_STAGES];
+    ji_map spreads; /* tiles made outside the inner loop, which serve every pass */
     ji_map reloads; /* scalars that an earlier pass left in memory, to the loads that fetch them */
     ji_statements stages[JI_STAGES];
     ji_statements head;             /* loads and targets, which open a tile's code */
     JI_ARRAY(const char *) streams; /* where the next tile's data lies */
+    bool has_slow_routine;          /* in the pass so far */
     int32_t names;
 } ji_function;
 
@@ -126,6 +128,12 @@ ji_place ji_block_place(void);
 ji_tile_value *ji_emit_load(ji_function *f, const ji_scalar *load, ji_stage stage);
 ji_tile_value *ji_load_from(ji_function *f, ji_place place, ji_dtype dtype, ji_stage stage,
                             bool must_copy);
+
+/* A tile that repeats a line, or one row of a load, made once for as many tiles as it can serve.
+ * The second gives NULL if the load differs from tile to tile. */
+ji_tile_value *ji_spread_line(ji_function *f, ji_tile_value *line);
+ji_tile_value *ji_spread_load(ji_function *f, const ji_scalar *load);
+
 void ji_store_to(ji_function *f, ji_place place, const ji_scalar *value, ji_stage stage);
 void ji_emit_store(ji_function *f, const ji_store *store, ji_stage stage);
 

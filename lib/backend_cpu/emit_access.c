@@ -43,6 +43,11 @@ ji_place ji_block_place(void) {
                       "block->row_step", "1", false, NULL};
 }
 
+static const char *ahead_down_columns(ji_function *f, ji_expr offset) {
+    ji_expr step = ji_expr_linear(f->l->x, offset, ji_row_axis(&f->nest).index, 0).row_step;
+    return step ? ji_format(f->l->arena, "tile.rows * %s", ji_c_index(f->unit, step)) : NULL;
+}
+
 static ji_place place_of(ji_function *f, const ji_buffer *buffer, ji_expr offset, ji_stage stage) {
     ji_linear_form form = ji_form_at(f, offset, stage);
     JI_ASSERT(f->l->arena, form.rest == 0);
@@ -53,7 +58,9 @@ static ji_place place_of(ji_function *f, const ji_buffer *buffer, ji_expr offset
     place.is_dense = form.col_step == 1 && (stage != JI_STAGE_TILE || !f->row || rows_adjoin);
     if (stage != JI_STAGE_TILE || f->nest.transposed || form.col_step == 0)
         return place;
-    if (place.is_dense)
+    if (f->nest.outer_gives_columns)
+        place.ahead = ahead_down_columns(f, offset);
+    else if (place.is_dense)
         place.ahead = "tile.count";
     else if (!f->row)
         place.ahead = ji_format(f->l->arena, "tile.cols * %s", place.col_step);
@@ -107,6 +114,56 @@ void ji_store_to(ji_function *f, ji_place place, const ji_scalar *value, ji_stag
     ji_emit(f, &f->stages[stage], NULL, v, NULL, "%s(&%s, %s, %s, %s, %s);",
             ji_import_sized(f, "ji_store_tile", "store", value->dtype), ji_shape_names[stage],
             place.address, v->name, place.row_step, place.col_step);
+}
+
+/* ---- Tiles that repeat */
+
+/* Whether a line's tile, made for the most steps of the inner loop, serves for fewer too. */
+static bool can_spread_early(const ji_function *f) {
+    return f->nest.outer_gives_columns || !f->nest.partial || !f->row;
+}
+
+static ji_tile_value *spread_early(ji_function *f, ji_place place, ji_dtype dtype, ji_stage stage) {
+    bool has_rows = stage == JI_STAGE_LINE && !f->nest.outer_gives_columns;
+    bool has_cols = stage == JI_STAGE_LINE && f->nest.outer_gives_columns;
+    ji_tile_value *v = ji_new_tile(f, dtype, stage);
+    ji_emit(f, &f->stages[stage], v, NULL, NULL,
+            "const %s *const %s = %s(JI_SHAPE(%s, %s), @, %s, %s, %s);", ji_c_type(dtype), v->name,
+            ji_import_sized(f, "ji_load", "load", dtype), has_rows ? "tile.rows" : "most_rows",
+            has_cols ? "tile.cols" : "most_cols", place.address, place.row_step, place.col_step);
+    return v;
+}
+
+ji_tile_value *ji_spread_line(ji_function *f, ji_tile_value *line) {
+    bool across = !f->nest.outer_gives_columns;
+    ji_place place = {line->name, across ? "1" : "0", across ? "0" : "1", false, NULL};
+    ji_pin(line);
+    if (!across && !f->row)
+        return line;
+    if (can_spread_early(f))
+        return spread_early(f, place, line->dtype, JI_STAGE_LINE);
+    return ji_load_from(f, place, line->dtype, JI_STAGE_TILE, false);
+}
+
+/* Where the inner loop may be empty, so may the buffer, and nothing is loaded ahead of it. */
+ji_tile_value *ji_spread_load(ji_function *f, const ji_scalar *load) {
+    ji_loops *l = f->l;
+    const ji_nest *nest = &f->nest;
+    ji_expr length = ji_axes_extent(l, nest->inner);
+    if (!can_spread_early(f) ||
+        (f->unit->kernel->form != JI_FORM_MAP && ji_expr_low(l->x, length) < 1))
+        return NULL;
+    if (!ji_axes_appear_in(l, nest->inner, load->index))
+        return spread_early(f, place_of(f, load->buffer, load->index, JI_STAGE_TILE), load->dtype,
+                            JI_STAGE_LINE);
+    bool has_whole_rows =
+        f->row && !nest->partial && nest->inner.count == 1 && ji_expr_high(l->x, length) <= JI_TILE;
+    if (!has_whole_rows || ji_axes_appear_in(l, nest->outer, load->index))
+        return NULL;
+    ji_place place = place_of(f, load->buffer, load->index, JI_STAGE_TILE);
+    place.address =
+        ji_c_address(f->unit, load->buffer, ji_form_at(f, load->index, JI_STAGE_TILE).base);
+    return spread_early(f, place, load->dtype, JI_STAGE_UNIFORM);
 }
 
 /* ---- Loads */

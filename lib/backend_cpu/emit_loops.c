@@ -4,7 +4,7 @@
 enum {
     TRANSPOSED_COLS = 32,
     LANES_PER_PART = 16, /* so that threads do not share a cache line of results */
-    SLOW = 4,            /* the cost of an op that leaves time to fetch the next tile */
+    CACHED_POINTS = 1 << 20,
 };
 
 ji_function ji_start_function(ji_unit *unit, ji_nest nest) {
@@ -23,8 +23,7 @@ static void declare_shapes(ji_function *f, const char *row_limit, const char *co
                             TRANSPOSED_COLS);
     const char *most_rows = "1";
     if (f->row)
-        most_rows =
-            ji_format(f->l->arena, "JI_LEAST(JI_TILE / most_cols, JI_MOST(%s, 1))", row_limit);
+        most_rows = ji_format(f->l->arena, "ji_most_rows(%s, most_cols)", row_limit);
     ji_emit(f, &f->stages[JI_STAGE_UNIFORM], NULL, NULL, NULL,
             "const int64_t most_cols = JI_LEAST(%s, JI_MOST(%s, 1));\n"
             "const int64_t most_rows = %s;\n"
@@ -56,30 +55,35 @@ static void open_loop(ji_function *f, ji_statements *code, bool is_outer) {
     ji_emit(f, code, NULL, NULL, NULL, "%s", text.data);
 }
 
-static bool is_slow(const ji_kernel *k) {
-    for (int32_t i = 0; i < k->scalars.count; i++) {
-        if (k->scalars.items[i]->kind == JI_SCALAR_OP &&
-            ji_ops[k->scalars.items[i]->op].cost >= SLOW)
-            return true;
-    }
-    return false;
+/* A slow routine fetches the next tile as it goes. Without one, fetching takes time of its own.
+ * That pays only down the columns of a large tensor, where the hardware cannot guess what comes
+ * next. */
+static void fetch_ahead(ji_function *f, ji_statements *code) {
+    ji_expr points = ji_axes_extent(f->l, f->unit->kernel->axes);
+    bool may_pay = f->nest.outer_gives_columns && ji_expr_high(f->l->x, points) > CACHED_POINTS;
+    if (f->streams.count == 0 || !(f->has_slow_routine || may_pay))
+        return;
+    for (int32_t i = 0; i < f->streams.count; i++)
+        ji_emit(f, code, NULL, NULL, NULL, "tile.ahead[%d] = (const char *)(%s);", i,
+                f->streams.items[i]);
+    ji_emit(f, code, NULL, NULL, NULL, "tile.streams = %d;", f->streams.count);
+    if (!f->has_slow_routine)
+        ji_emit(f, code, NULL, NULL, NULL, "if (%s > %d)\n    %s(&tile);",
+                ji_c_index(f->unit, points), CACHED_POINTS,
+                ji_import(f->unit, "ji_fetch", "fetch"));
 }
 
 /* Wraps the tile code emitted so far in the inner loop. */
 static void close_pass(ji_function *f) {
     ji_statements *code = &f->stages[JI_STAGE_LINE];
     open_loop(f, code, false);
-    if (f->streams.count && is_slow(f->unit->kernel)) {
-        for (int32_t i = 0; i < f->streams.count; i++)
-            ji_emit(f, code, NULL, NULL, NULL, "tile.ahead[%d] = (const char *)(%s);", i,
-                    f->streams.items[i]);
-        ji_emit(f, code, NULL, NULL, NULL, "tile.streams = %d;", f->streams.count);
-    }
+    fetch_ahead(f, code);
     ji_append_statements(f, code, &f->head);
     ji_append_statements(f, code, &f->stages[JI_STAGE_TILE]);
     ji_emit(f, code, NULL, NULL, NULL, "}");
     f->values[JI_STAGE_TILE] = (ji_map){0};
     f->streams.count = 0;
+    f->has_slow_routine = false;
 }
 
 static const char *close_nest(ji_function *f) {

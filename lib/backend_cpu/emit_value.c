@@ -3,6 +3,10 @@
 
 #include "backend_cpu/emit.h"
 
+enum {
+    SLOW = 4 /* the cost of an op that leaves time to fetch the next tile */
+};
+
 static const char *typed(ji_function *f, const char *type, const char *stem, ji_dtype dtype) {
     return ji_import(f->unit, type, ji_format(f->l->arena, "%s_%s", stem, ji_dtype_name(dtype)));
 }
@@ -156,6 +160,7 @@ static ji_tile_value *emit_arithmetic(ji_function *f, const ji_scalar *s, ji_sta
     for (int32_t i = 0; i < s->operand_count; i++)
         statement.operands[i] = ji_tile_of(f, s->operands[i], stage);
     statement.text = routine_for(f, s);
+    f->has_slow_routine |= stage == JI_STAGE_TILE && ji_ops[s->op].cost >= SLOW;
     statement.result = target ? target : ji_new_tile(f, s->dtype, stage);
     JI_PUSH(f->l->arena, f->stages[stage], statement);
     return statement.result;
@@ -252,14 +257,24 @@ static ji_tile_value *compute(ji_function *f, const ji_scalar *s, ji_stage stage
     }
 }
 
-/* Repeats each element of a line across its row, or column, of the tile. */
-static ji_tile_value *spread(ji_function *f, const ji_scalar *s) {
-    ji_tile_value *line = ji_tile_of(f, s, JI_STAGE_LINE);
-    bool across = !f->nest.outer_gives_columns;
-    ji_place place = {line->name, across ? "1" : "0", across ? "0" : "1", false, NULL};
-    place.is_dense = !across && f->nest.single_row;
-    ji_pin(line);
-    return ji_load_from(f, place, s->dtype, JI_STAGE_TILE, false);
+static bool is_strided_load(ji_function *f, const ji_scalar *s, ji_stage stage) {
+    return s->kind == JI_SCALAR_LOAD && s->mask == 1 && ji_form_at(f, s->index, stage).rest == 0;
+}
+
+/* A whole tile, for a scalar that is not uniform. */
+static ji_tile_value *compute_or_spread(ji_function *f, const ji_scalar *s, ji_stage natural) {
+    ji_map_value *early = ji_map_at(f->l->arena, &f->spreads, &s->id, sizeof s->id);
+    if (early->pointer)
+        return early->pointer;
+    ji_tile_value *v = NULL;
+    if (is_strided_load(f, s, JI_STAGE_TILE))
+        v = ji_spread_load(f, s);
+    else if (natural == JI_STAGE_LINE)
+        v = ji_spread_line(f, ji_tile_of(f, s, JI_STAGE_LINE));
+    v = v ? v : compute(f, s, JI_STAGE_TILE);
+    if (v->stage != JI_STAGE_TILE)
+        early->pointer = v;
+    return v;
 }
 
 ji_tile_value *ji_tile_of(ji_function *f, const ji_scalar *s, ji_stage stage) {
@@ -268,11 +283,8 @@ ji_tile_value *ji_tile_of(ji_function *f, const ji_scalar *s, ji_stage stage) {
     ji_stage natural = ji_natural_stage(f, s);
     ji_stage at = natural == JI_STAGE_UNIFORM ? natural : stage;
     ji_map_value *known = ji_known_tile(f, s, at);
-    if (!known->pointer) {
-        bool is_direct =
-            s->kind == JI_SCALAR_LOAD && s->mask == 1 && ji_form_at(f, s->index, at).rest == 0;
-        known->pointer = natural == at || is_direct ? compute(f, s, at) : spread(f, s);
-    }
+    if (!known->pointer)
+        known->pointer = at == JI_STAGE_TILE ? compute_or_spread(f, s, natural) : compute(f, s, at);
     ji_tile_value *value = known->pointer;
     if (value->stage != stage)
         ji_pin(value);

@@ -86,6 +86,9 @@ typedef void ji_check_index(ji_tile *t, void *out, const void *indices, int64_t 
                             ji_fault *fault);
 typedef void ji_check_divisor(ji_tile *t, void *out, const void *divisors, ji_fault *fault);
 
+/* fetch takes the streams, for a tile that has no slow routine. */
+typedef void ji_fetch(ji_tile *t);
+
 /* ---- Moves. Steps and offsets count elements, and may be zero or negative.
  * load_<bits> returns `from` itself where the data is dense, and otherwise `scratch`, filled.
  * copy_<bits> always fills `scratch`. */

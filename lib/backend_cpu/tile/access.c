@@ -1,6 +1,6 @@
 /* The routines that bring tiles from memory and put them back, by steps or by indices. */
+#include "map.h"
 #include "move.h"
-#include "vector.h"
 
 JI_INLINE bool is_dense(const ji_tile *t, int64_t row_step, int64_t col_step) {
     return (t->cols == 1 || col_step == 1) && (t->rows == 1 || row_step == t->cols);
@@ -69,6 +69,15 @@ JI_INLINE void store(ji_tile *t, void *to, const void *from, int64_t row_step, i
 
 static void *target(ji_tile *t, void *scratch, void *to, int64_t row_step, int64_t col_step) {
     return is_dense(t, row_step, col_step) ? to : scratch;
+}
+
+/* The streams do not say how wide their elements are, and most are 32 bits. */
+static void fetch(ji_tile *t) {
+    for (int64_t at = 0; at < t->count * 4; at += JI_LINE) {
+        for (int64_t i = 0; i < t->streams; i++)
+            __builtin_prefetch(t->ahead[i] + at);
+    }
+    t->streams = 0;
 }
 
 /* ---- Clipped. */
@@ -231,6 +240,6 @@ SIZED_ROUTINES(64)
     JI_ROUTINE(scatter_max_##T) JI_ROUTINE(scatter_min_##T)
 
 JI_ROUTINE_TABLE(access,
-    LIST_SIZED(32) LIST_SIZED(64) LIST_SIZED(16) LIST_SIZED(8) JI_ROUTINE(inside_bool)
+    LIST_SIZED(32) LIST_SIZED(64) LIST_SIZED(16) LIST_SIZED(8) JI_ROUTINE(inside_bool) JI_ROUTINE(fetch)
     LIST_SCATTERS(f32) LIST_SCATTERS(f64) LIST_SCATTERS(i32) LIST_SCATTERS(i64) LIST_SCATTERS(u64))
 /* clang-format on */

@@ -296,6 +296,13 @@ JI_INLINE void merge(ji_vf64 *deviation, ji_vf64 *mean, ji_vf64 origin, moments 
     *mean += gap * w.share;
 }
 
+/* Merges a single value, as Welford does. A wide tile has only one row, so this is common. */
+JI_INLINE void merge_one(ji_vf64 *deviation, ji_vf64 *mean, ji_vf64 value, weights w) {
+    ji_vf64 gap = value - *mean;
+    *deviation += ji_fma_f64(gap * w.cross, gap, value * 0);
+    *mean += gap * w.share;
+}
+
 static void deviation_start(ji_tile *t, void *state) {
     ji_repeat_bits(state, 0, 2 * t->count + 1, sizeof(double));
 }
@@ -311,12 +318,16 @@ static void deviation_start(ji_tile *t, void *state) {
         (void)position;                                                                            \
         for (int64_t at = 0, left = cols; left > 0; at += step, left -= step) {                    \
             ji_vf64 origin = widen(JI_OPERAND(T, values));                                         \
-            moments m = {{0}, {0}};                                                                \
-            for (const ji_##T *row = values, *end = row + rows * cols; row < end; row += cols)     \
-                m = with_distance(m, widen(JI_OPERAND(T, row)) - origin);                          \
             ji_vf64 deviation = JI_OPERAND(f64, state);                                            \
             ji_vf64 mean = JI_OPERAND(f64, means);                                                 \
-            merge(&deviation, &mean, origin, m, w);                                                \
+            if (rows == 1) {                                                                       \
+                merge_one(&deviation, &mean, origin, w);                                           \
+            } else {                                                                               \
+                moments m = {{0}, {0}};                                                            \
+                for (const ji_##T *row = values, *end = row + rows * cols; row < end; row += cols) \
+                    m = with_distance(m, widen(JI_OPERAND(T, row)) - origin);                      \
+                merge(&deviation, &mean, origin, m, w);                                            \
+            }                                                                                      \
             STORE(f64, (double *)state + at, deviation, left);                                     \
             STORE(f64, means + at, mean, left);                                                    \
         }                                                                                          \
