@@ -131,6 +131,49 @@ def test_a_permuted_output_can_be_written_to_in_training():
     assert_same(actual, gradient(lambda x: x.t() * 3))
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_as_strided_sees_where_an_input_lies(dynamic):
+    def function(x):
+        return x.as_strided((2,), (1,), 5) * 2
+
+    for compiled in through_dynamo(function, dynamic), jitind.compile(function, ramp(10)):
+        for start in 0, 3, 2, 0:
+            assert_follows(compiled, function, ramp(20)[start : start + 10])
+
+
+def test_a_lazily_negated_input_is_refused():
+    def function(x):
+        return x + 1
+
+    z = torch.randn(4, dtype=torch.complex64)
+    for compiled in through_dynamo(function), jitind.compile(function, z.imag):
+        assert_follows(compiled, function, z.imag)
+        with pytest.raises(RuntimeError, match="resolve_neg"):
+            compiled(z.conj().imag)
+
+
+def misaligned(tensor):
+    memory = bytearray(tensor.nbytes + 1)
+    copy = torch.frombuffer(memory, dtype=tensor.dtype, offset=1).view(tensor.shape)
+    return copy.copy_(tensor)
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+@torch.no_grad()
+def test_tensors_at_odd_addresses(freeze):
+    def function(x):
+        return model(x.mul_(2))
+
+    model = nn.Linear(6, 5)
+    model.weight.data = misaligned(model.weight)
+    compiled = through_dynamo(function, freeze=freeze)
+    for _ in range(2):
+        x, y = misaligned(ramp(4, 6)), ramp(4, 6)
+        with on_jitind():
+            assert_same((compiled(x), x), (function(y), y))
+        model.weight.add_(1)
+
+
 # ---- Mutation
 
 

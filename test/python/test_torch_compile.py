@@ -114,6 +114,18 @@ def test_keywords_and_keys_come_in_any_order():
         compiled(x)
 
 
+def test_arguments_go_by_name_or_position():
+    def function(a, b):
+        return a - 2 * b
+
+    # One tensor as both examples must not tie the two arguments.
+    x = torch.ones(4)
+    compiled = jitind.compile(function, x, example_kwargs={"b": x})
+    a, b = torch.randn(2, 4)
+    assert_follows(compiled, function, a, b)
+    assert_follows(compiled, function, b=b, a=a)
+
+
 @pytest.mark.parametrize(
     ("given", "error", "message"),
     [
@@ -230,6 +242,11 @@ def write_and_refresh(model):
     jitind.torch.refresh(model)
 
 
+def reordered(weight):
+    """A parameter with the address and the version of another, but not its values."""
+    return nn.Parameter(weight.view(10, 16).t())
+
+
 CHANGES = {
     "optimiser": step,
     "fused_optimiser": lambda model: step(model, fused=True),
@@ -238,6 +255,7 @@ CHANGES = {
     "new_data": lambda model: setattr(model.first.weight, "data", torch.randn(10, 16).t()),
     "assigned": lambda model: model.load_state_dict(Mlp().state_dict(), assign=True),
     "new_layer": lambda model: setattr(model, "second", nn.Sequential(nn.Linear(16, 7))),
+    "same_memory": lambda model: setattr(model.first, "weight", reordered(model.first.weight)),
     "no_bias": lambda model: setattr(model.second, "bias", None),
     "refreshed": write_and_refresh,
     "by_jitind": lambda model: jitind.compile(torch.relu_, model.first.weight)(model.first.weight),

@@ -77,6 +77,37 @@ def test_model(name, door):
     assert variants() - before == 1
 
 
+PADDING = torch.arange(7) >= torch.tensor([[7], [4], [0]])  # the last row hides every key
+CAUSAL = torch.ones(7, 7, dtype=torch.bool).triu(1)
+
+
+@pytest.mark.parametrize(
+    ("options", "masks"),
+    [
+        ({}, {}),
+        ({"norm_first": True, "activation": "gelu"}, {"src_key_padding_mask": PADDING}),
+        ({}, {"src_mask": CAUSAL}),
+    ],
+)
+@torch.no_grad()
+def test_pytorchs_encoder_layer(options, masks):
+    torch.manual_seed(0)
+    layer = torch.nn.TransformerEncoderLayer(16, 4, 24, batch_first=True, **options).eval()
+    assert_follows(through_dynamo(layer), layer, torch.randn(3, 7, 16), **masks)
+
+
+@pytest.mark.parametrize(("need_weights", "average"), [(False, True), (True, True), (True, False)])
+@torch.no_grad()
+def test_pytorchs_fused_attention(need_weights, average):
+    def attend(x, memory):
+        inputs = x, memory, memory, 16, 4, *layer.parameters(), PADDING, need_weights, average, 1
+        return torch._native_multi_head_attention(*inputs)[: 1 + need_weights]
+
+    torch.manual_seed(0)
+    layer = torch.nn.MultiheadAttention(16, 4)
+    assert_follows(through_dynamo(attend), attend, *torch.randn(2, 3, 7, 16))
+
+
 @DOORS
 @torch.no_grad()
 def test_a_decoder_with_a_cache(door):

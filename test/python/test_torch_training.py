@@ -2,6 +2,7 @@
 
 import copy
 import datetime
+import functools
 import os
 
 import jitind
@@ -14,9 +15,18 @@ from torch_support import assert_same, dynamo_graphs, on_jitind, through_dynamo
 STEPS = 20
 
 
-def mlp():
-    layers = nn.Linear(12, 32), nn.ReLU(), nn.Linear(32, 32), nn.GELU(), nn.Linear(32, 5)
-    return nn.Sequential(*layers), lambda n: (torch.randn(n, 12), torch.randint(5, (n,)))
+class Mlp(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.first, self.second = nn.Linear(12, width), nn.Linear(width, width)
+        self.last = nn.Linear(width, 5)
+
+    def forward(self, x):
+        return self.last(functional.gelu(self.second(self.first(x).relu())))
+
+
+def mlp(width=32):
+    return Mlp(width), lambda n: (torch.randn(n, 12), torch.randint(5, (n,)))
 
 
 def cnn():
@@ -85,14 +95,18 @@ def train_one_rank(rank, folder):
     meeting = (folder / "meeting").as_uri()
     distributed.init_process_group("gloo", meeting, timeout, world_size=2, rank=rank)
     torch.manual_seed(0)
-    model, make_batch = mlp()
+    model, make_batch = mlp(width=600)
     torch.manual_seed(1 + rank)
 
-    def parallel(compile_with):
-        return nn.parallel.DistributedDataParallel(compile_with(copy.deepcopy(model)))
+    # The model fills more than one bucket, so Dynamo splits its graph.
+    parallel = functools.partial(nn.parallel.DistributedDataParallel, bucket_cap_mb=1)
+    eager, twin = (parallel(copy.deepcopy(model)) for _ in range(2))
 
-    # Both ranks compile the same graphs at once, and so race to store them.
-    assert_trains_alike(parallel(through_dynamo), parallel(lambda m: m), [make_batch(6)])
+    # Dynamo skips DistributedDataParallel's own code, which rules out fullgraph. Both ranks
+    # compile the same graphs at once, and so race to store them.
+    graphs = dynamo_graphs()
+    assert_trains_alike(torch.compile(twin, backend="jitind"), eager, [make_batch(6)])
+    assert dynamo_graphs() == graphs + 1
 
     # Each rank then finds in the cache what only the other has compiled.
     def run(size):

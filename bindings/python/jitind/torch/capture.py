@@ -12,12 +12,12 @@ from torch.export import Dim, ExportedProgram
 from torch.export.dynamic_shapes import _combine_args, _tree_map_with_path
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx.experimental import _config as shape_config
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 import jitind
 from jitind.torch.signature import Signature
 from jitind.torch.source import Source
-from jitind.torch.weights import can_freeze
+from jitind.torch.weights import can_freeze, refresh
 
 Slot = tuple[Mapping[str, Any], str]  # an entry of a dictionary
 
@@ -50,12 +50,15 @@ class Capture:
     ) -> None:
         dims: dict[tuple[int, int], Any] = {}
         self._root: torch.nn.Module | None = None
+        self.parameter_names: list[str] = []
         if isinstance(model, ExportedProgram):
             if dynamic_shapes is not None:
                 raise jitind.ArgumentError("an ExportedProgram already has its dynamic shapes")
             self.program = model
         elif callable(model):
             self._root = model if isinstance(model, torch.nn.Module) else _Function(model)
+            self.parameter_names = _positional_names(self._root)
+            args, kwargs = _distinct(self._root, (args, kwargs))
             self.program = _export(self._root, args, kwargs, dynamic_shapes)
             dims = _named_dims(self._root, args, kwargs, dynamic_shapes)
         else:
@@ -70,7 +73,7 @@ class Capture:
         self.signature = Signature(self.program, nodes[len(self._slots) :], dims)
         modules = self._root.modules() if self._root else ()
         self._structure = [(slot, slot[0][slot[1]]) for m in modules for slot in _structure_of(m)]
-        self._read_state()
+        self.state = self._read_state()
         self._kinds = _kinds(self.state)
 
     def _find(self, target: str) -> Slot:
@@ -86,15 +89,15 @@ class Capture:
         saved = self.program.state_dict
         return (saved if target in saved else self.program.constants), target
 
-    def _read_state(self) -> None:
-        self.state: tuple[Any, ...] = tuple(table.get(key) for table, key in self._slots)
-        source = Source()
+    def _read_state(self) -> list[Any]:
+        return [table.get(key) for table, key in self._slots]
+
+    def write_staleness(self, source: Source) -> str:
+        """An expression that is true once a tensor, a child or a mode has been replaced."""
         entries = [*self._structure, *zip(self._slots, self.state, strict=True)]
-        for (table, key), held in entries:
-            source.do(
-                f"if {source.name(table)}.get({key!r}) is not {source.name(held)}: return False"
-            )
-        self.is_current: Callable[[], bool] = source.returning("True")
+        name = source.name
+        tests = (f"{name(table)}.get({key!r}) is not {name(x)}" for (table, key), x in entries)
+        return " or ".join(tests) or "False"
 
     def freezable(self) -> list[int]:
         """Export's own constants are left out: they may share memory but not a version counter."""
@@ -106,11 +109,12 @@ class Capture:
 
     def follow(self) -> bool:
         """Takes up replaced tensors. False if the model has changed in a way that needs a trace."""
-        state = [table.get(key) for table, key in self._slots]
+        state = self._read_state()
         is_alike = all(table.get(key) is held for (table, key), held in self._structure)
         if not is_alike or _kinds(state) != self._kinds:
             return False
-        self._read_state()
+        refresh(self.state)
+        self.state = state
         return True
 
     def __call__(self, *arguments: Any) -> Sequence[Any]:
@@ -145,6 +149,23 @@ def _kinds(state: Sequence[Any]) -> list[Any]:
         for place, x in enumerate(state)
         if isinstance(x, torch.Tensor)
     ]
+
+
+def _positional_names(module: torch.nn.Module) -> list[str]:
+    parameters = inspect.signature(module.forward).parameters.values()
+    return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+
+
+def _distinct(module: torch.nn.Module, inputs: Any) -> Any:
+    """Copies any tensor that appears again, which export would take to be always the same."""
+    seen = set(map(id, [*module.parameters(), *module.buffers()]))
+
+    def visit(x: torch.Tensor) -> torch.Tensor:
+        is_repeat = id(x) in seen
+        seen.add(id(x))
+        return x.clone() if is_repeat else x
+
+    return tree_map_only(torch.Tensor, visit, inputs)
 
 
 def _export(

@@ -154,6 +154,8 @@ def _check_kind(name: str, fake: Any, given: Any) -> None:
         if not isinstance(given, torch.Tensor) or given.dtype != fake.dtype:
             kind = given.dtype if isinstance(given, torch.Tensor) else type(given).__name__
             raise jitind.DTypeError(f"{name} is {kind} where the model takes {fake.dtype}")
+        if given.is_neg():
+            raise jitind.UnsupportedError(f"{name} is negated lazily: call resolve_neg()")
         if given.ndim != fake.ndim:
             raise jitind.ShapeError(f"{name} has rank {given.ndim}, not {fake.ndim}")
     elif isinstance(fake, torch.SymInt):

@@ -16,8 +16,8 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from jitind.torch import decompositions
 from jitind.torch.executable import Runner, build
+from jitind.torch.memory import Pin, find_pins, guard_memory
 from jitind.torch.options import Options
-from jitind.torch.overlap import guard_overlap
 
 
 class Opaque(torch.nn.Module):
@@ -54,6 +54,7 @@ class Trace:
         self._inference: Runner | None = None
         self._build_inference = build_inference or functools.partial(build, options=options)
         self._metadata: Any = None
+        self._pins: list[Pin] = []
         compilers: Any = self._compile_forward, self._compile_backward, self._compile_inference
         with decompositions.eager_resizing():
             self.run: Runner = aot_module_simplified(
@@ -68,13 +69,22 @@ class Trace:
                 ignore_shape_env=static,
             )
 
-    def _compile_inference(self, module: GraphModule, _: object) -> Any:
+    def _note(self, module: GraphModule) -> None:
         self._metadata = TracingContext.get().fw_metadata
+        placeholders = self._own(module.graph.find_nodes(op="placeholder"))
+        self._pins = find_pins(placeholders, module.graph)
+
+    def _own(self, items: Sequence[Any]) -> Sequence[Any]:
+        """Those that are for the arguments. Any tensors of the module's own come before them."""
+        return items[len(items) - self._argument_count :]
+
+    def _compile_inference(self, module: GraphModule, _: object) -> Any:
+        self._note(module)
         self._inference = self._build_inference(module)
         return _boxed(self._inference)
 
     def _compile_forward(self, module: GraphModule, _: object) -> Any:
-        self._metadata = TracingContext.get().fw_metadata
+        self._note(module)
         return _boxed(build(module, self._options))
 
     def _compile_backward(self, module: GraphModule, _: object) -> Any:
@@ -93,13 +103,12 @@ class Trace:
 
     def guarded(self, run: Runner) -> Runner:
         """Makes a runner that was traced with its arguments apart right for any arguments."""
-        infos = self._metadata.input_info
-        infos = infos[len(infos) - self._argument_count :]  # the module's own tensors come first
+        infos = self._own(self._metadata.input_info)
         written = {place for place, info in enumerate(infos) if info.mutates_data}
-        if not written or self._argument_count == 1:
+        if not written and not self._pins:
             return run
         retrace = functools.partial(_trace_exactly, self._module, self._options)
-        return guard_overlap(run, written, retrace)
+        return guard_memory(run, written, self._pins, retrace)
 
 
 def _trace_exactly(module: torch.nn.Module, options: Options, arguments: Sequence[Any]) -> Runner:

@@ -12,6 +12,7 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import jitind
+from jitind.torch.alignment import aligned
 from jitind.torch.source import Source, tuple_of
 
 _lock = threading.RLock()
@@ -25,7 +26,7 @@ def can_freeze(tensor: object) -> bool:
 
 
 def _stamp(tensors: Iterable[torch.Tensor]) -> tuple[int, ...]:
-    return tuple(part for t in tensors for part in (id(t), t._version, t.data_ptr()))
+    return tuple(part for t in tensors for part in (t._version, t.data_ptr()))
 
 
 def _memory(tensors: Iterable[torch.Tensor]) -> set[int]:
@@ -33,7 +34,7 @@ def _memory(tensors: Iterable[torch.Tensor]) -> set[int]:
 
 
 class FrozenWeights:
-    """The arguments of a program that it holds as weights.
+    """The arguments of a program that it holds as weights. Replacing one calls for `refresh`.
 
     A change to one rebinds them all, even if the program does not read that one. Batch norm
     needs this: it updates its statistics without counting a version, but its counter shows it.
@@ -51,22 +52,22 @@ class FrozenWeights:
             _watch_optimisers()
 
     def _note(self, tensors: Sequence[torch.Tensor]) -> None:
-        # While the tensors and their memory are held, no other can have their ids or addresses.
-        self._held = [(tensor, tensor.untyped_storage()) for tensor in tensors]
+        # While their memory is held, no other tensor can come to have its address.
+        self._held = [tensor.untyped_storage() for tensor in tensors]
         self.memory = _memory(tensors)
         self.stamp: tuple[int, ...] | None = _stamp(tensors)
 
     def write_check(self, source: Source) -> None:
         """Has a function of all the arguments rebind the weights where they have changed."""
         names = [source.parameters[place] for place in self._names]
-        stamp = tuple_of(f"id({name}), {name}._version, {name}.data_ptr()" for name in names)
+        stamp = tuple_of(f"{name}._version, {name}.data_ptr()" for name in names)
         me = source.name(self)
         source.do(f"if {stamp} != {me}.stamp: {me}.rebind({tuple_of(names)})")
 
     def rebind(self, tensors: Sequence[torch.Tensor]) -> None:
         for name, tensor in zip(self._names.values(), tensors, strict=True):
             if name:
-                self._program.bind(name, tensor.detach())
+                self._program.bind(name, aligned(tensor))
         self._note(tensors)
 
 

@@ -1,27 +1,70 @@
-"""Notices when an argument that a graph writes to shares memory with another.
+"""Notices when arguments lie in memory in a way that changes a graph's answer.
 
 A functional graph reads every argument as it was before the call, which is eager's answer only
-while they are apart. AOTAutograd takes overlap into account as it traces, but does not check it
-on later calls. So the usual graph is traced with its arguments apart, and each way in which they
-come to overlap gets a graph of its own.
+while those that it writes to are apart from the others. And as_strided sees where an argument lies
+in its storage. PyTorch takes both into account as it traces, but checks neither on later calls.
+So the usual graph is traced with its arguments apart, and any other layout that matters gets a
+graph of its own.
 """
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.fx import Node
 
 import jitind
 from jitind.torch.executable import Runner
+from jitind.torch.outputs import base_of
+from jitind.torch.symbols import expression, memory_order
 
 _MOST_GRAPHS = 64
+_STRIDED = (
+    torch.ops.aten.as_strided,
+    torch.ops.aten.as_strided_copy,
+    torch.ops.aten.as_strided_scatter,
+)
 
 
-def guard_overlap(
-    run: Runner, written: Collection[int], trace_exactly: Callable[[Sequence[Any]], Runner]
+@dataclass(frozen=True)
+class Pin:
+    """The layout that an op assumes of the argument at a place."""
+
+    place: int
+    order: list[int]
+    offset: int | None
+
+    def holds(self, arguments: Sequence[Any]) -> bool:
+        x = arguments[self.place]
+        return self.offset in (None, x.storage_offset()) and x.permute(self.order).is_contiguous()
+
+
+def find_pins(placeholders: Sequence[Node], graph: torch.fx.Graph) -> list[Pin]:
+    pins = []
+    for node in graph.nodes:
+        if getattr(node.target, "overloadpacket", None) not in _STRIDED:
+            continue
+        base = base_of(node.all_input_nodes[0])
+        if base in placeholders:
+            fake = base.meta["val"]
+            names = (formal.name for formal in node.target._schema.arguments)
+            given = dict(zip(names, node.args, strict=False), **node.kwargs)
+            offset = expression(fake.storage_offset())
+            is_fixed = offset.is_Integer and given.get("storage_offset") is not None
+            place = placeholders.index(base)
+            pins.append(Pin(place, memory_order(fake), int(offset) if is_fixed else None))
+    return pins
+
+
+def guard_memory(
+    run: Runner,
+    written: Collection[int],
+    pins: Sequence[Pin],
+    trace_exactly: Callable[[Sequence[Any]], Runner],
 ) -> Runner:
     """`trace_exactly` gives a runner for arguments that lie in memory just as those given do."""
 
@@ -30,7 +73,7 @@ def guard_overlap(
         return []
 
     def call(*arguments: Any) -> Sequence[Any]:
-        if not _overlap(arguments, written):
+        if not _overlap(arguments, written) and all(pin.holds(arguments) for pin in pins):
             return run(*arguments)
         runners = slot(_describe(arguments))
         if not runners:
