@@ -112,11 +112,32 @@ void ji_declare_value(ji_unit *unit, ji_text *body, const char *name, ji_operand
     ji_print(body, "return (%s)%s;\n};\n", ji_c_type(o.value->dtype), value);
 }
 
+/* A mask's conditions as bools, which the compiler can merge into range tests. */
+static const char *mask_text(ji_unit *unit, ji_expr mask) {
+    ji_loops *l = unit->l;
+    const ji_expr_node *node = ji_expr_node_of(l->x, mask);
+    if (!node || node->kind != JI_EXPR_MIN || !node->has_index)
+        return ji_format(l->arena, "(%s > 0)", ji_c_index(unit, mask));
+    const char *first = mask_text(unit, node->operands[0]);
+    return ji_format(l->arena, "%s & %s", first, mask_text(unit, node->operands[1]));
+}
+
 static void declare_place(ji_unit *unit, ji_text *body, const char *name, ji_operand o) {
+    ji_loops *l = unit->l;
+    const ji_scalar *load = o.value;
+    ji_axis_list major = ji_axes_with_role(l, unit->kernel, o.major);
+    ji_expr pitch = ji_expr_linear(l->x, load->index, ji_last_axis(major).index, 0).row_step;
+    ji_expr rest =
+        ji_expr_sub(l->x, load->index, ji_expr_mul(l->x, ji_axes_position(l, major), pitch));
     start_lambda(unit, body, name, "", o);
-    const char *address = ji_c_address(unit, o.value->buffer, o.value->index);
-    ji_print(body, "return ji_place<%s>{%s, %s != 0};\n};\n", ji_c_type(o.value->dtype), address,
-             ji_c_index(unit, o.value->mask));
+    const char *type = ji_c_type(load->dtype);
+    const char *address = ji_c_address(unit, load->buffer, load->index);
+    ji_print(body, "const ji_place<%s> place = {%s, (bool)(%s)};\n", type, address,
+             mask_text(unit, load->mask));
+    if (ji_axes_appear_in(l, major, rest) || ji_axes_appear_in(l, major, load->mask))
+        ji_print(body, "return place;\n};\n");
+    else
+        ji_print(body, "return ji_even_place<%s>{place, %s};\n};\n", type, ji_c_index(unit, pitch));
 }
 
 static void require_sizes(ji_unit *unit, ji_text *condition, ji_expr sizes) {

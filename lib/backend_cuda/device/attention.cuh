@@ -177,10 +177,6 @@ template <class Shape, int HEAD, bool WHOLE, class Index> struct ji_attention_bl
         key_end = JI_LEAST(sizes.keys, JI_LEAST(query + Shape::ROWS, sizes.queries) + sizes.reach);
     }
 
-    static JI_DEVICE int warp_key() {
-        return Shape::slice() * WARP_KEYS;
-    }
-
     template <class Q> JI_DEVICE void fill_q(const Q &q, Index depth) const {
         q.template fill<THREADS>(q_tile{0},
                                  ji_window<Index>{batch, query, depth, sizes.queries, sizes.depth});
@@ -197,8 +193,9 @@ template <class Shape, int HEAD, bool WHOLE, class Index> struct ji_attention_bl
     }
 
     static JI_DEVICE void add_scores(scores &s) {
-        ji_multiply_tiles<HEAD, ON_TENSOR_CORES ? HEAD : 2>(s, q_tile{0}, k_tile{K_START},
-                                                            Shape::warp_row(), warp_key(), 0);
+        ji_multiply_tiles<HEAD, ON_TENSOR_CORES ? HEAD : 2>(
+            s, q_tile{0}.template from<true>(Shape::warp_row(), 0),
+            k_tile{K_START}.template from<true>(Shape::warp_depth(), 0));
     }
 
     /* Leaves v's tile ready. With the WHOLE depth, each tile arrives while the other is in use. */
@@ -253,26 +250,26 @@ template <class Shape, int HEAD, bool WHOLE, class Index> struct ji_attention_bl
     }
 
     static JI_DEVICE void add_values(product &out, const scores &weights) {
-        const v_tile values{V_START};
+        const auto values = v_tile{V_START}.template from<false>(0, Shape::warp_depth());
         if constexpr (ON_TENSOR_CORES) {
 #pragma unroll
             for (int key = 0; key < WARP_KEYS; key += product::STEP) {
                 typename product::fragments f;
                 product::take_a(f, weights, key);
-                product::load_b(f, values, 0, warp_key() + key);
+                product::load_b(f, values, key);
                 out.multiply(f);
             }
         } else {
-            const weight_tile shared{WEIGHT_START};
+            const auto shared = weight_tile{WEIGHT_START}.template from<true>(Shape::warp_row(),
+                                                                              Shape::warp_depth());
 #pragma unroll
             for (int r = 0; r < scores::R; r++) {
 #pragma unroll
                 for (int c = 0; c < scores::C; c++)
-                    *shared.at(scores::row(r), scores::col(c), Shape::warp_row(), warp_key()) =
-                        weights.sums[r][c];
+                    *shared.at(scores::row(r), scores::col(c)) = weights.sums[r][c];
             }
             __syncwarp();
-            ji_multiply_tiles<WARP_KEYS, 2>(out, shared, values, Shape::warp_row(), 0, warp_key());
+            ji_multiply_tiles<WARP_KEYS, 2>(out, shared, values);
         }
     }
 };
@@ -296,8 +293,8 @@ JI_DEVICE void ji_attention(Index piece, ji_attention_sizes<Index> sizes, const 
         typename Block::scores s;
         block.score(s, q, k, v, key);
         if constexpr (!Bias::SCALES_LATE)
-            block.add_bias(s, bias, key + Block::warp_key());
-        block.hide_unseen(s, key + Block::warp_key());
+            block.add_bias(s, bias, key + Shape::warp_depth());
+        block.hide_unseen(s, key + Shape::warp_depth());
         softmax.absorb(s, out);
         Block::add_values(out, s);
     }

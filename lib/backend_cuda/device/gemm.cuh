@@ -59,10 +59,18 @@ template <class Shape, class A, class B, class Index> struct ji_gemm_block {
             ji_commit_copies();
     }
 
+    static JI_DEVICE a_tile own_a(unsigned stage) {
+        return a_tile{stage}.template from<A::DEPTH_MINOR>(Shape::warp_row(), Shape::warp_depth());
+    }
+
+    static JI_DEVICE b_tile own_b(unsigned stage) {
+        return b_tile{stage + a_tile::BYTES}.template from<B::DEPTH_MINOR>(Shape::warp_col(),
+                                                                           Shape::warp_depth());
+    }
+
     static JI_DEVICE void load(typename product::fragments &f, unsigned stage, int step) {
-        const int depth = Shape::slice() * Shape::WARP_DEPTH + step * product::STEP;
-        product::load_a(f, a_tile{stage}, Shape::warp_row(), depth);
-        product::load_b(f, b_tile{stage + a_tile::BYTES}, Shape::warp_col(), depth);
+        product::load_a(f, own_a(stage), step * product::STEP);
+        product::load_b(f, own_b(stage), step * product::STEP);
     }
 
     /* Copies run STAGES - 1 tiles ahead, and fragments one step ahead. A tile's last fragments are
@@ -95,16 +103,12 @@ template <class Shape, class A, class B, class Index> struct ji_gemm_block {
     }
 
     JI_DEVICE void multiply_plainly(product &sums) const {
-        const a_tile left{0};
-        const b_tile right{a_tile::BYTES};
 #pragma unroll 1
         for (Index depth = depth_start; depth < depth_end; depth += Shape::DEPTH) {
-            b.template fill<THREADS>(right, window<B>(col, sizes.cols, depth));
-            a.template fill<THREADS>(left, window<A>(row, sizes.rows, depth));
+            b.template fill<THREADS>(b_tile{a_tile::BYTES}, window<B>(col, sizes.cols, depth));
+            a.template fill<THREADS>(a_tile{0}, window<A>(row, sizes.rows, depth));
             ji_await_all_copies();
-            ji_multiply_tiles<Shape::WARP_DEPTH, 1>(sums, left, right, Shape::warp_row(),
-                                                    Shape::warp_col(),
-                                                    Shape::slice() * Shape::WARP_DEPTH);
+            ji_multiply_tiles<Shape::WARP_DEPTH, 1>(sums, own_a(0), own_b(0));
             __syncthreads();
         }
     }

@@ -33,36 +33,49 @@ template <class T, int ROW_COUNT, int COL_COUNT, bool SWIZZLED> struct ji_tile {
     static constexpr int KEYS = JI_LEAST(COLS / CHUNK, JI_BANK_CHUNKS);
 
     unsigned start; /* in ji_tiles */
+    unsigned first_row = 0;
+    unsigned first_col = 0;
 
-    /* The element [row + down][col + across]. Lanes differ only in `row` and `col`, so that the
+    /* The element [row + down][col + across]. Only `row` and `col` differ between threads, and the
      * rest becomes an immediate. `down` is a multiple of 8, and `across` shares no bit with col. */
-    JI_DEVICE T *at(unsigned row, unsigned col, unsigned down = 0, unsigned across = 0) const {
+    JI_DEVICE unsigned address(unsigned row, unsigned col, unsigned down = 0,
+                               unsigned across = 0) const {
+        row += first_row;
+        col += first_col;
         const unsigned key = SWIZZLED ? row / (JI_BANK_CHUNKS / KEYS) % KEYS : 0;
         const unsigned own = row * PITCH + (col * (unsigned)sizeof(T) ^ key * JI_CHUNK_BYTES);
         const unsigned shift = across * (unsigned)sizeof(T);
         const unsigned within = SWIZZLED ? shift % (JI_BANK_CHUNKS * JI_CHUNK_BYTES) : 0;
-        return (T *)(ji_tiles + start + (own ^ within) + (down * PITCH + shift - within));
+        unsigned base = (unsigned)__cvta_generic_to_shared(ji_tiles) + start + (own ^ within);
+        asm(""
+            : "+r"(base)); /* or each constant would be added ahead, into a register of its own */
+        return base + (down * PITCH + shift - within);
+    }
+
+    JI_DEVICE T *at(unsigned row, unsigned col, unsigned down = 0, unsigned across = 0) const {
+        return (T *)__cvta_shared_to_generic(address(row, col, down, across));
+    }
+
+    /* A warp's part of an operand. */
+    template <bool DEPTH_MINOR> JI_DEVICE ji_tile from(unsigned line, unsigned depth) const {
+        return {start, DEPTH_MINOR ? line : depth, DEPTH_MINOR ? depth : line};
     }
 };
 
-JI_DEVICE unsigned ji_shared_address(const void *pointer) {
-    return (unsigned)__cvta_generic_to_shared(pointer);
-}
-
 /* ---- Asynchronous copies of one chunk. What is not read becomes zeros. */
 
-JI_DEVICE void ji_copy_chunk_if(void *to, const void *from, bool wanted) {
+JI_DEVICE void ji_copy_chunk_if(unsigned to, const void *from, bool wanted) {
     asm volatile("{ .reg .pred skip; setp.eq.u32 skip, %2, 0;\n"
                  "cp.async.cg.shared.global.L2::128B [%0], [%1], 16, skip; }"
                  :
-                 : "r"(ji_shared_address(to)), "l"(from), "r"((unsigned)wanted)
+                 : "r"(to), "l"(from), "r"((unsigned)wanted)
                  : "memory");
 }
 
-JI_DEVICE void ji_copy_bytes(void *to, const void *from, unsigned bytes) {
+JI_DEVICE void ji_copy_bytes(unsigned to, const void *from, unsigned bytes) {
     asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
                  :
-                 : "r"(ji_shared_address(to)), "l"(from), "r"(bytes)
+                 : "r"(to), "l"(from), "r"(bytes)
                  : "memory");
 }
 
@@ -94,6 +107,20 @@ template <class T> struct ji_place {
     bool inside; /* if not, the chunk is zeros */
 };
 
+/* One whose `inside` holds alike for every major index, each of which moves it by `pitch`. */
+template <class T> struct ji_even_place : ji_place<T> { int64_t pitch; };
+
+template <class Place, class T, class Index>
+JI_DEVICE ji_place<T> ji_place_below(Place place, ji_place<T>, Index batch, Index major,
+                                     Index minor, int rows) {
+    return place(batch, major + rows, minor);
+}
+
+template <class Place, class T, class Index>
+JI_DEVICE ji_place<T> ji_place_below(Place, ji_even_place<T> first, Index, Index, Index, int rows) {
+    return {first.address + rows * first.pitch, first.inside};
+}
+
 /* The part of a matrix from [major][minor] up to, and not including, the two ends. */
 template <class Index> struct ji_window { Index batch, major, minor, major_end, minor_end; };
 
@@ -114,21 +141,23 @@ template <ji_access ACCESS, bool IS_DEPTH_MINOR, class Value, class Place> struc
         constexpr int COUNT = (Tile::ROWS + STEP - 1) / STEP;
         const unsigned row = threadIdx.x / ACROSS;
         const unsigned col = threadIdx.x % ACROSS * Tile::CHUNK;
+        const Index major = w.major + (Index)row;
         const Index minor = w.minor + (Index)col;
         const Index left = w.minor_end - minor;
+        const Index below = left > 0 ? w.major_end - major : 0;
         if (STEP > Tile::ROWS && row >= Tile::ROWS)
             return;
+        const auto first = place(w.batch, major, minor);
 #pragma unroll
         for (int i = 0; i < COUNT; i++) {
             if (i * parts / COUNT != part)
                 continue;
-            const Index major = w.major + (Index)row + i * STEP;
-            const auto from = place(w.batch, major, minor);
-            const bool wanted = from.inside & (major < w.major_end) & (left > 0);
-            auto *to = tile.at(row + i * STEP % 8, col, i * STEP / 8 * 8);
+            const auto from = ji_place_below(place, first, w.batch, major, minor, i * STEP);
+            const bool wanted = from.inside & (i * STEP < below);
+            const unsigned to = tile.address(row + i * STEP % 8, col, i * STEP / 8 * 8);
             if constexpr (ACCESS == JI_RAGGED)
                 ji_copy_bytes(to, from.address,
-                              wanted ? JI_LEAST(left, Tile::CHUNK) * sizeof *to : 0);
+                              wanted ? JI_LEAST(left, Tile::CHUNK) * sizeof *from.address : 0);
             else
                 ji_copy_chunk_if(to, from.address, wanted);
         }

@@ -43,10 +43,10 @@ JI_DEVICE void ji_mma(float *upper, float *lower, const unsigned *a, const unsig
 #define JI_LOAD_MATRICES(suffix)                                                                   \
     asm volatile("ldmatrix.sync.aligned.m8n8.x4" suffix ".shared.b16 {%0, %1, %2, %3}, [%4];"      \
                  : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])                              \
-                 : "r"(ji_shared_address(row))                                                     \
+                 : "r"(row)                                                                        \
                  : "memory")
 
-template <bool TRANSPOSED> JI_DEVICE void ji_load_matrices(unsigned *to, const void *row) {
+template <bool TRANSPOSED> JI_DEVICE void ji_load_matrices(unsigned *to, unsigned row) {
     if constexpr (TRANSPOSED)
         JI_LOAD_MATRICES(".trans");
     else
@@ -103,11 +103,11 @@ struct ji_mma_product {
         const unsigned lane = ji_lane();
         const unsigned own = lane / 8;
         if constexpr (DEPTH_MINOR) {
-            ji_load_matrices<false>(to,
-                                    tile.at(line_of(own) + lane % 8, depth_of(own), line, depth));
+            ji_load_matrices<false>(
+                to, tile.address(line_of(own) + lane % 8, depth_of(own), line, depth));
         } else if constexpr (!IS_TF32) {
-            ji_load_matrices<true>(to,
-                                   tile.at(depth_of(own) + lane % 8, line_of(own), depth, line));
+            ji_load_matrices<true>(
+                to, tile.address(depth_of(own) + lane % 8, line_of(own), depth, line));
         } else {
 #pragma unroll
             for (int i = 0; i < 4; i++)
@@ -119,16 +119,16 @@ struct ji_mma_product {
             asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(to[i]) : "f"(__uint_as_float(to[i])));
     }
 
-    template <class Tile> static JI_DEVICE void load_a(fragments &f, Tile a, int line, int depth) {
+    template <class Tile> static JI_DEVICE void load_a(fragments &f, Tile a, int depth) {
 #pragma unroll
         for (int i = 0; i < ROWS / 16; i++)
-            load_quarters<true, A_DEPTH_MINOR>(f.a[i], a, line + 16 * i, depth);
+            load_quarters<true, A_DEPTH_MINOR>(f.a[i], a, 16 * i, depth);
     }
 
-    template <class Tile> static JI_DEVICE void load_b(fragments &f, Tile b, int line, int depth) {
+    template <class Tile> static JI_DEVICE void load_b(fragments &f, Tile b, int depth) {
 #pragma unroll
         for (int j = 0; j < COLS / 16; j++)
-            load_quarters<false, B_DEPTH_MINOR>(f.b[j], b, line + 16 * j, depth);
+            load_quarters<false, B_DEPTH_MINOR>(f.b[j], b, 16 * j, depth);
     }
 
     /* Another product's sums lie in the lanes just as a's fragments do. */
@@ -167,12 +167,12 @@ template <int COUNT, int LANES, bool DEPTH_MINOR> struct ji_fma_lines {
         return i / RUN * RUN * LANES + lane * RUN + i % RUN;
     }
 
-    template <class Tile> JI_DEVICE void load(Tile tile, int lane, int first, int depth) {
+    template <class Tile> JI_DEVICE void load(Tile tile, int lane, int depth) {
 #pragma unroll
         for (int i = 0; i < COUNT; i += RUN) {
             if constexpr (DEPTH_MINOR) {
-                auto run = *(const ji_vector<float, STEP> *)tile.at(
-                    lane + i * LANES % 8, 0, first + i * LANES / 8 * 8, depth);
+                auto run = *(const ji_vector<float, STEP> *)tile.at(lane + i * LANES % 8, 0,
+                                                                    i * LANES / 8 * 8, depth);
 #pragma unroll
                 for (int d = 0; d < STEP; d++)
                     values[i][d] = run[d];
@@ -180,7 +180,7 @@ template <int COUNT, int LANES, bool DEPTH_MINOR> struct ji_fma_lines {
 #pragma unroll
                 for (int d = 0; d < STEP; d++) {
                     auto run = *(const ji_vector<float, RUN> *)tile.at(0, lane * RUN, depth + d,
-                                                                       first + i * LANES);
+                                                                       i * LANES);
 #pragma unroll
                     for (int j = 0; j < RUN; j++)
                         values[i + j][d] = run[j];
@@ -220,12 +220,12 @@ template <int ROWS, int COLS, bool A_DEPTH_MINOR, bool B_DEPTH_MINOR> struct ji_
         return b_lines::line(c, ji_lane() % ROW_LANES);
     }
 
-    template <class Tile> static JI_DEVICE void load_a(fragments &f, Tile a, int line, int depth) {
-        f.a.load(a, ji_lane() / ROW_LANES, line, depth);
+    template <class Tile> static JI_DEVICE void load_a(fragments &f, Tile a, int depth) {
+        f.a.load(a, ji_lane() / ROW_LANES, depth);
     }
 
-    template <class Tile> static JI_DEVICE void load_b(fragments &f, Tile b, int line, int depth) {
-        f.b.load(b, ji_lane() % ROW_LANES, line, depth);
+    template <class Tile> static JI_DEVICE void load_b(fragments &f, Tile b, int depth) {
+        f.b.load(b, ji_lane() % ROW_LANES, depth);
     }
 
     JI_DEVICE void multiply(const fragments &f) {
@@ -276,16 +276,20 @@ struct ji_shape {
     static JI_DEVICE int slice() {
         return threadIdx.x / (JI_WARP * DOWN * ACROSS) % SLICES;
     }
+
+    static JI_DEVICE int warp_depth() {
+        return slice() * WARP_DEPTH;
+    }
 };
 
-/* Adds the product of two tiles over DEPTH, from `depth` on. */
+/* Adds the product of a warp's parts of two tiles, over DEPTH. */
 template <int DEPTH, int UNROLL, class Product, class A, class B>
-JI_DEVICE void ji_multiply_tiles(Product &product, A a, B b, int row, int col, int depth) {
+JI_DEVICE void ji_multiply_tiles(Product &product, A a, B b) {
 #pragma unroll UNROLL
     for (int d = 0; d < DEPTH; d += Product::STEP) {
         typename Product::fragments f;
-        Product::load_a(f, a, row, depth + d);
-        Product::load_b(f, b, col, depth + d);
+        Product::load_a(f, a, d);
+        Product::load_b(f, b, d);
         product.multiply(f);
     }
 }
