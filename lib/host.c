@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 
 static ji_host host;
@@ -42,12 +43,24 @@ const ji_host *ji_current_host(void) {
     return &host;
 }
 
-void *ji_allocate(size_t bytes) {
+/* Large blocks ask for huge pages, which spare them most of their page faults and TLB misses. */
+static void *allocate_from_system(size_t bytes) {
+    const size_t huge_page = 2 << 20;
     void *memory = NULL;
-    if (host.allocate)
-        memory = host.allocate(host.context, JI_MAX(bytes, 1), JI_ALIGNMENT);
-    else if (posix_memalign(&memory, JI_ALIGNMENT, JI_MAX(bytes, 1)) != 0)
-        memory = NULL;
+    if (posix_memalign(&memory, JI_ALIGNMENT, bytes) != 0)
+        return NULL;
+#ifdef MADV_HUGEPAGE
+    if (bytes >= 2 * huge_page) {
+        size_t before = -(uintptr_t)memory % huge_page;
+        madvise((char *)memory + before, (bytes - before) / huge_page * huge_page, MADV_HUGEPAGE);
+    }
+#endif
+    return memory;
+}
+
+void *ji_allocate(size_t bytes) {
+    void *memory = host.allocate ? host.allocate(host.context, JI_MAX(bytes, 1), JI_ALIGNMENT)
+                                 : allocate_from_system(JI_MAX(bytes, 1));
     if (!memory)
         ji_fail(JI_ERROR_MEMORY, "out of memory: could not allocate %zu bytes", bytes);
     return memory;
