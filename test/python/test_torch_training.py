@@ -20,8 +20,10 @@ class Mlp(nn.Module):
         super().__init__()
         self.first, self.second = nn.Linear(12, width), nn.Linear(width, width)
         self.last = nn.Linear(width, 5)
+        self.rows_seen = nn.Buffer(torch.zeros(()))
 
     def forward(self, x):
+        self.rows_seen.add_(len(x))
         return self.last(functional.gelu(self.second(self.first(x).relu())))
 
 

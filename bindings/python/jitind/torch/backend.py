@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from torch._dynamo.utils import counters
 from torch._guards import TracingContext
+from torch._subclasses import FakeTensor
 from torch.fx import GraphModule
 from torch.fx.experimental.symbolic_shapes import free_symbols
 
@@ -31,7 +34,14 @@ def backend(
     chosen = read_options(options or {}, freeze=False)
     freezing = functools.partial(_build_frozen, examples=examples, options=chosen)
     trace = Trace(module, _apart(module, examples), chosen, freezing if chosen.freeze else None)
-    return trace.guarded(trace.run)
+    # The count is how Dynamo, having split a graph for DistributedDataParallel, knows that
+    # AOTAutograd ran. It then makes a first call with fake tensors, which have no memory to check.
+    counters["aot_autograd"]["total"] += 1
+    guarded = trace.guarded(trace.run)
+    if not TracingContext.get().fakify_first_call:
+        return guarded
+    runners = itertools.chain([trace.run], itertools.repeat(guarded))
+    return lambda *arguments: next(runners)(*arguments)
 
 
 def _apart(module: GraphModule, examples: Sequence[Any]) -> list[Any]:
@@ -43,7 +53,7 @@ def _apart(module: GraphModule, examples: Sequence[Any]) -> list[Any]:
         if not isinstance(example, torch.Tensor) or example.layout != torch.strided:
             continue
         if example.untyped_storage() in seen:
-            fake = node.meta["example_value"]
+            fake = example if isinstance(example, FakeTensor) else node.meta["example_value"]
             mode: Any = TracingContext.get().fake_mode
             with mode, mode.shape_env.suppress_guards():
                 layout = fake.shape, fake.stride(), fake.storage_offset()
