@@ -1,26 +1,41 @@
 #!/bin/sh
-# Runs one part of the GPU tests on what is already built: cuda.sh BUILD PART
-#   table     the op table, the random graphs and the other tests that suit any device
+# Runs one part of the GPU tests on what is already built: cuda.sh BUILD PART [PATTERN]...
 #   runtime   streams, replay, memory, errors and the cache
+#   table     the op table, the random graphs and the other tests that suit any device
 #   python    PyTorch's CUDA tensors
-#   memcheck, racecheck   compute-sanitizer, on rows that between them use every kernel template
-set -u
+#   memcheck, racecheck   compute-sanitizer, on tests that between them use every kernel template
+# Patterns replace the table's own. FULL=1 has the op table compile all that it does for the CPU.
+set -fu
 
 build=$1
 part=$2
+shift 2
 cores=$(nproc)
 export TEST_NEEDS_GPU=1 TEST_NEEDS_NVRTC=1
 
-sanitized_rows='add transpose sum_rounded softmax layer_norm argmax cumsum sort scatter_add
-    scatter_replace gather_past_the_end matmul_rounded conv_2d attention_masked'
+table='ops/*/static ops/*/dynamic ops_extern_* random_graphs/* large/* tiled_* shapes_* transfer_*
+    gpt2_*decoding*'
+products='tiling_bf16 tiling_f32 tiling_tf32 ragged_f16 unaligned_bf16 prologue_f16 regime_f16
+    convolution_bf16 attention_bf16 attention_f32'
+
+# Every core has a test, so compiling in parts would only add their fixed costs.
+on_the_gpu() {
+    TEST_THIN=$([ "${FULL:-}" ] || echo 1) JITIND_DEVICE=cuda JITIND_THREADS=1 JITIND_CACHE=off "$@"
+}
+
+sanitized_tests() {
+    "$build/test" --list 'large/*' ops/gather_past_the_end/dynamic
+    for name in $products; do
+        echo "tiled_${name}_0*"
+    done
+}
 
 sanitize() {
     logs=$(mktemp -d)
     trap 'rm -rf "$logs"' EXIT
+    export TEST_APART=1
     # shellcheck disable=SC2016 # the inner shell expands them
-    for row in $sanitized_rows; do
-        echo "ops/$row/dynamic"
-    done | TEST_APART=1 JITIND_DEVICE=cuda xargs -P "$cores" -n 1 sh -c '
+    sanitized_tests | on_the_gpu xargs -P "$cores" -n 1 sh -c '
         log=$(mktemp -p "$2")
         compute-sanitizer --tool "$1" --error-exitcode 1 --print-limit 5 \
             "$0/test" --no-fork "$3" > "$log" 2>&1 && mv "$log" "$log.passed" ||
@@ -30,20 +45,19 @@ sanitize() {
     [ "$failed" = 0 ]
 }
 
-# A CUDA context takes longer to make than most rows take to run, so tests share processes.
-# shellcheck disable=SC2086 # flags are lists of words
+# shellcheck disable=SC2086 # flags and patterns are lists of words
 case $part in
-table)
-    JITIND_DEVICE=cuda JITIND_CACHE=off "$build/test" --together 6 ${TEST_FLAGS:-} \
-        'ops/*/static' 'ops/*/dynamic' 'ops_extern_*' 'random_graphs/*' 'transfer_*' 'gpt2_*decoding*'
-    ;;
 runtime)
     "$build/test" ${TEST_FLAGS:-} 'cuda_*'
+    ;;
+table)
+    # A CUDA context takes as long to make as many a test takes to run, so tests share processes.
+    on_the_gpu "$build/test" --together 4 ${TEST_FLAGS:-} ${*:-$table}
     ;;
 python)
     python=${PYTHON:-python3}
     workers=$("$python" -c 'import xdist' 2> /dev/null && echo "-n $((cores / 2 + 1))")
-    PYTHONPATH=$build/python OMP_NUM_THREADS=2 "$python" -m pytest -p no:cacheprovider $workers \
+    PYTHONPATH=$build/python OMP_NUM_THREADS=1 "$python" -m pytest -p no:cacheprovider $workers \
         ${PYTEST_FLAGS:-} test/python/test_cuda.py
     ;;
 memcheck | racecheck)

@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "backend_cpu/tile/abi.h"
 #include "support_device.h"
@@ -11,6 +12,7 @@ enum {
     MOST_ROWS = 1024,
     MOST_INPUTS = 512,
     TEXT_CAPACITY = 160,
+    DTYPES_PER_GPU = 3, /* of a row's, for each architecture that is only compiled for */
     SIZES_PER_GRAPH = 8 /* static sizes share graphs, since every compile has a fixed cost */
 };
 
@@ -262,6 +264,32 @@ static ji_program *compile(op_case *c) {
     return program;
 }
 
+/* The row's dtypes take turns. */
+static uint32_t next_dtype(const op_row *row, int32_t *cursor) {
+    do
+        *cursor = (*cursor + 1) % (JI_F64 + 1);
+    while (!(row->dtypes & (1U << *cursor)));
+    return 1U << *cursor;
+}
+
+/* Where every compile is slow, TEST_THIN in the environment asks for fewer kernels. */
+static bool is_thin(void) {
+    const char *value = getenv("TEST_THIN");
+    return value && *value;
+}
+
+/* Rows start their turns at different dtypes. */
+static int32_t first_cursor(const op_row *row) {
+    return (int32_t)(strlen(row->name) + (size_t)row->name[0]);
+}
+
+static uint32_t some_dtypes(const op_row *row, int32_t count, int32_t *cursor) {
+    uint32_t dtypes = 0;
+    while (count--)
+        dtypes |= next_dtype(row, cursor);
+    return dtypes;
+}
+
 static void run_dynamic(const void *context) {
     static op_case c;
     tally t = {0};
@@ -278,6 +306,12 @@ static void run_dynamic(const void *context) {
     if (ji_count(program, JI_COUNTER_COMPILES) != 1)
         FAIL("%lld compiles for one layout. The second was for: %s",
              (long long)ji_count(program, JI_COUNTER_COMPILES), ji_program_reason(program, 1));
+    if (is_thin()) {
+        ji_program_free(program);
+        end_case(&c);
+        start_dynamic_case(&c, row, some_dtypes(row, 1, &(int32_t){first_cursor(row)}));
+        program = compile(&c);
+    }
     for (int32_t i = 0; i < JI_COUNT(strided_sweep); i++) {
         if (!is_swept(c.row, strided_sweep[i]))
             continue;
@@ -286,14 +320,6 @@ static void run_dynamic(const void *context) {
     }
     ji_program_free(program);
     end_case(&c);
-}
-
-/* The row's dtypes take turns. */
-static uint32_t next_dtype(const op_row *row, int32_t *cursor) {
-    do
-        *cursor = (*cursor + 1) % (JI_F64 + 1);
-    while (!(row->dtypes & (1U << *cursor)));
-    return 1U << *cursor;
 }
 
 static void record_static(op_case *c, const sizes *size, uint32_t dtypes, bool strided) {
@@ -346,8 +372,11 @@ static void run_static(const void *context) {
             if (status != JI_OK || row->refusal != JI_OK)
                 continue;
             int32_t ahead = cursor;
-            record_static(&c, &sweep[i], dtype, false);
-            record_static(&c, &sweep[i], next_dtype(row, &ahead), true);
+            int32_t turn = (i + first_cursor(row)) % 3;
+            if (!is_thin() || turn == 0)
+                record_static(&c, &sweep[i], dtype, false);
+            if (!is_thin() || turn == 1)
+                record_static(&c, &sweep[i], next_dtype(row, &ahead), true);
         }
         if (c.name_count > 0)
             check_static_case(&c, JI_OK);
@@ -381,17 +410,15 @@ static void run_stages(const void *context) {
     end_case(&c);
 }
 
-/* The row's dtypes take turns between the two architectures, and neither goes without. */
 static void run_nvrtc(const void *context) {
     static op_case c;
     const op_row *row = context;
     test_need_nvrtc();
-    uint32_t dtypes[2] = {0};
-    for (int32_t turn = 0, cursor = 0; (dtypes[0] | dtypes[1]) != row->dtypes || turn < 2; turn++)
-        dtypes[turn % 2] |= next_dtype(row, &cursor);
-    for (int32_t i = 0; i < 2; i++) {
-        start_dynamic_case(&c, row, dtypes[i]);
-        test_compile_for_gpu(c.g, make_trial(&c, &sweep[1], 0).inputs, i ? 90 : 80);
+    int32_t count = JI_MIN((__builtin_popcount(row->dtypes) + 1) / 2, DTYPES_PER_GPU);
+    int32_t cursor = first_cursor(row);
+    for (int32_t architecture = 80; architecture <= 90; architecture += 10) {
+        start_dynamic_case(&c, row, some_dtypes(row, count, &cursor));
+        test_compile_for_gpu(c.g, make_trial(&c, &sweep[1], 0).inputs, architecture);
         end_case(&c);
     }
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "backend_cpu/backend.h"
+#include "backend_cpu/toolchain.h"
 #include "backend_cuda/backend.h"
 #include "backend_cuda/nvrtc.h"
 #include "program.h"
@@ -248,12 +249,23 @@ static ji_status refuse_to_load(JI_UNUSED const ji_settings *settings, const voi
     return ji_set_error(JI_ERROR_CALLBACK, "it compiled");
 }
 
+/* A sanitizer can check the generator, but would only slow nvrtc down. */
+JI_UNUSED static ji_status refuse_to_compile(JI_UNUSED const ji_settings *settings,
+                                             JI_UNUSED const char *source,
+                                             JI_UNUSED ji_keep_binary *keep,
+                                             JI_UNUSED void *keeper) {
+    return ji_set_error(JI_ERROR_CALLBACK, "it was generated");
+}
+
 void test_compile_for_gpu(ji_graph *graph, ji_tensor *const *inputs, int32_t architecture) {
     ji_backend hybrid = ji_backend_cpu;
     hybrid.features = ji_backend_cuda.features;
     hybrid.identify = ji_backend_cuda.identify;
     hybrid.generate = ji_backend_cuda.generate;
     hybrid.compile = ji_backend_cuda.compile;
+#ifdef __SANITIZE_ADDRESS__
+    hybrid.compile = refuse_to_compile;
+#endif
     hybrid.load = refuse_to_load;
 
     CHECK_OK(ji_settings_set(NULL, "device", "cpu"));

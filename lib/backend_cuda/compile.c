@@ -112,10 +112,12 @@ static void choose_options(job *j) {
     JI_PUSH(&j->arena, j->options, "--fmad=false");
     JI_PUSH(&j->arena, j->options, "--device-as-default-execution-space");
 
-    /* From 12.9 on, nvrtc would keep a cache of its own, whatever the settings say of caching. */
     int major = 0;
     int minor = 0;
-    if (j->nvrtc.Version(&major, &minor) == 0 && major * 100 + minor >= 1209)
+    j->nvrtc.Version(&major, &minor);
+    if (major * 100 + minor >= 1204) /* leaves out textures and the like, which take 10 ms */
+        JI_PUSH(&j->arena, j->options, "--minimal");
+    if (major * 100 + minor >= 1209) /* or it would keep its own, whatever the settings say */
         JI_PUSH(&j->arena, j->options, "--no-cache");
 }
 

@@ -51,8 +51,12 @@ JI_LIBRARY_1(log1p) JI_LIBRARY_1(sin)   JI_LIBRARY_1(cos)   JI_LIBRARY_1(tan)   
 JI_LIBRARY_1(acos)  JI_LIBRARY_1(atan)  JI_LIBRARY_1(sinh)  JI_LIBRARY_1(cosh)  JI_LIBRARY_1(tanh)
 JI_LIBRARY_1(asinh) JI_LIBRARY_1(acosh) JI_LIBRARY_1(atanh) JI_LIBRARY_1(erf)   JI_LIBRARY_1(erfc)
 JI_LIBRARY_1(rsqrt) JI_LIBRARY_1(erfinv)
-JI_LIBRARY_2(fmod)  JI_LIBRARY_2(pow)   JI_LIBRARY_2(atan2) JI_LIBRARY_2(hypot) JI_LIBRARY_2(fmax)
+JI_LIBRARY_2(fmod)  JI_LIBRARY_2(pow)   JI_LIBRARY_2(atan2) JI_LIBRARY_2(fmax)
 JI_LIBRARY_2(fmin)  JI_LIBRARY_2(copysign) JI_LIBRARY_2(nextafter)
+
+/* The library's may be a unit too large, which at the largest number is an overflow. */
+JI_GENERIC_2(hypot, fmin(fabs(a), fabs(b)) < fmax(fabs(a), fabs(b)) * T(0x1p-30)
+                        ? fmax(fabs(a), fabs(b)) : hypot(a, b))
 
 JI_GENERIC_1(abs, fabs(a))
 JI_GENERIC_1(round, rint(a))

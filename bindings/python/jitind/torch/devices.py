@@ -1,4 +1,4 @@
-"""Chooses where a graph runs: on its GPU if it has one, even the parts that eager has on the CPU."""
+"""Chooses where a graph runs: all on its GPU if it has one, even what eager does on the CPU."""
 
 from __future__ import annotations
 
