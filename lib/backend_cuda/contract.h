@@ -32,6 +32,10 @@ ji_kernel *ji_with_product(ji_loops *l, const ji_kernel *k, ji_axis_list axes,
 /* The same, as a REDUCE kernel whose product is the sum of `term` over the inner axes. */
 ji_kernel *ji_with_sum(ji_loops *l, const ji_kernel *k, ji_axis_list axes, const ji_scalar *term);
 
+/* About how many times over an operand holds each element that it loads: more than once for the
+ * windows of a convolution. */
+int64_t ji_overlap(ji_loops *l, const ji_kernel *k, ji_operand o);
+
 /* If the i-th operand cannot be copied in chunks, and each element serves enough products to repay
  * it, adds a task that writes it out so that it can. Returns the kernel that is left to do. */
 const ji_kernel *ji_stage_operand(ji_generator *g, const ji_kernel *k, int32_t i, ji_operand o,

@@ -73,6 +73,7 @@ typedef struct cu_kernel_node {
     X(CtxPopCurrent, cu_context *)                                                                 \
     X(ThreadExchangeStreamCaptureMode, int *)                                                      \
     X(StreamCreate, cu_stream *, unsigned)                                                         \
+    X(StreamDestroy, cu_stream)                                                                    \
     X(StreamGetId, cu_stream, uint64_t *)                                                          \
     X(StreamIsCapturing, cu_stream, int *)                                                         \
     X(StreamWaitEvent, cu_stream, cu_event, unsigned)                                              \

@@ -11,6 +11,10 @@ typedef struct ji_cuda_generation {
     const ji_settings *settings;
     ji_cuda_target target;
     JI_ARRAY(const char *) headers;
+
+    ji_map choices;    /* the autotuner's, by problem */
+    int64_t tuning_ns; /* that it has spent */
+    int64_t proxy_ns;  /* its longest compile */
 } ji_cuda_generation;
 
 /* A block of straight-line code, in which the kernel's axes i0, i1... that it needs are declared.

@@ -63,9 +63,9 @@ static attention_tiling choose_tiling(ji_generator *g, const ji_kernel *k, int64
     if (queries < (int64_t)WARPS * warp_rows || blocks < target->processors || cols > 128 ||
         t.head > 128)
         warp_rows = least_rows;
-    t.shape = (ji_tiling){WARPS * warp_rows, cols, 64, warp_rows, cols, 1, 1, 1, arithmetic};
+    t.shape = (ji_tiling){WARPS * warp_rows, cols, 64, warp_rows, cols, 1, 1, 1, arithmetic, 0};
     if (queries <= FEW_QUERIES)
-        t.shape = (ji_tiling){warp_rows, cols, 128, warp_rows, cols, WARPS, 1, 1, arithmetic};
+        t.shape = (ji_tiling){warp_rows, cols, 128, warp_rows, cols, WARPS, 1, 1, arithmetic, 0};
     if (shared_bytes(t) > target->shared_bytes)
         t.shape.depth /= 2;
     return t;

@@ -109,15 +109,17 @@ static bool is_frozen(const ji_exprs *x, ji_scalar_list scalars) {
     return true;
 }
 
-/* Overlapping windows would be written out many times over. */
-static bool is_windowed(ji_loops *l, const ji_kernel *copy, ji_expr count) {
-    int64_t loaded = 0;
-    for (int32_t i = 0; i < copy->scalars.count; i++) {
-        const ji_buffer *buffer = copy->scalars.items[i]->buffer;
+int64_t ji_overlap(ji_loops *l, const ji_kernel *k, ji_operand o) {
+    ji_scalar_list scalars = ji_scalar_closure(l, o.value);
+    int64_t loaded = 1;
+    for (int32_t i = 0; i < scalars.count; i++) {
+        const ji_buffer *buffer = scalars.items[i]->buffer;
         int64_t size = buffer ? ji_expr_estimate(l->x, ji_buffer_count(l, buffer)) : 0;
         loaded = JI_MAX(loaded, size);
     }
-    return ji_expr_estimate(l->x, count) / 2 > loaded;
+    ji_expr lines = ji_axes_extent(l, lines_of(l, k, o));
+    int64_t held = ji_expr_estimate(l->x, ji_expr_mul(l->x, lines, ji_role_extent(l, k, o.minor)));
+    return JI_MAX(held / loaded, 1);
 }
 
 /* A map into a new buffer, whose rows are padded to whole chunks. */
@@ -152,7 +154,7 @@ const ji_kernel *ji_stage_operand(ji_generator *g, const ji_kernel *k, int32_t i
     ji_expr count = ji_axes_extent(l, copy->axes);
     bool ahead = !k->frozen && ji_is_constant(count) && is_frozen(l->x, copy->scalars);
     bool repays = uses >= STAGED_USES && ji_expr_estimate(l->x, count) >= STAGED_WORK / uses;
-    if (count == 0 || !(ahead || repays) || is_windowed(l, copy, count))
+    if (count == 0 || !(ahead || repays) || ji_overlap(l, k, o) > 2)
         return k;
 
     ji_scalar product = *ji_product_of(k);

@@ -69,15 +69,14 @@ static ji_tiling choose_tiling(ji_generator *g, const ji_kernel *k, int64_t rows
     ji_gemm_problem problem = {
         .batches = ji_role_estimate(l, k, JI_ROLE_OUTER),
         .rows = rows,
+        .overlap = ji_overlap(l, k, a),
         .cols = ji_role_estimate(l, k, JI_ROLE_COLUMN),
         .depth = ji_role_estimate(l, k, JI_ROLE_INNER),
         .arithmetic = ji_arithmetic_for(a.value->dtype, generation->settings->tf32),
         .depth_minor = {a.minor == JI_ROLE_INNER, b.minor == JI_ROLE_INNER},
         .chunked = ji_chunk_condition(l, k, a) != 0 && ji_chunk_condition(l, k, b) != 0,
     };
-    ji_tiling tilings[JI_MOST_TILINGS];
-    int32_t count = ji_rank_tilings(&generation->target, &problem, tilings);
-    return tilings[generation->settings->tiling_rank % count];
+    return ji_choose_tiling(g, &problem);
 }
 
 /* One model may take a single token on one run and a whole batch on the next. */

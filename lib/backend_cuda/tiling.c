@@ -96,6 +96,12 @@ static double resident_blocks(const ji_cuda_target *target, ji_tiling t) {
     return JI_MIN(by_registers, target->shared_bytes / ji_gemm_shared_bytes(t));
 }
 
+double ji_merge_cycles(const ji_cuda_target *target, const ji_gemm_problem *p, ji_tiling t) {
+    double partials = (double)p->batches * (double)p->rows * (double)p->cols * t.splits;
+    double traffic = 4 * partials * sizeof(float) / L2_BYTES / target->processors;
+    return t.splits == 1 ? 0 : SECOND_LAUNCH + traffic;
+}
+
 static double cycles(const ji_cuda_target *target, const ji_gemm_problem *p, ji_tiling t) {
     double tiles = (double)p->batches * (double)ji_tile_count(p->rows, t.rows) *
                    (double)ji_tile_count(p->cols, t.cols);
@@ -106,19 +112,17 @@ static double cycles(const ji_cuda_target *target, const ji_gemm_problem *p, ji_
     double busy = steps * t.depth * step_cycles(p, t) * starved;
     double waiting = steps * LATENCY / JI_MAX(t.stages - 1, 1) / together;
     double ends = (2 * LATENCY + (double)t.rows * t.cols * t.slices / RESULTS) / together;
-    double total = blocks * (fmax(busy, waiting) + ends);
-    if (t.splits == 1)
-        return total;
-    double partials = (double)p->batches * (double)p->rows * (double)p->cols * t.splits;
-    return total + SECOND_LAUNCH + 4 * partials * sizeof(float) / L2_BYTES / target->processors;
+    return blocks * (fmax(busy, waiting) + ends) + ji_merge_cycles(target, p, t);
 }
 
 static ji_tiling with_best_splits(const ji_cuda_target *target, const ji_gemm_problem *p,
                                   ji_tiling t) {
+    t.cycles = cycles(target, p, t);
     ji_tiling best = t;
     while (t.splits < MOST_SPLITS && p->depth / t.splits >= (int64_t)2 * LEAST_SPLIT) {
         t.splits += JI_MAX(t.splits / 4, 1);
-        if (cycles(target, p, t) < cycles(target, p, best))
+        t.cycles = cycles(target, p, t);
+        if (t.cycles < best.cycles)
             best = t;
     }
     return best;
@@ -132,14 +136,14 @@ int32_t ji_rank_tilings(const ji_cuda_target *target, const ji_gemm_problem *p,
     for (int32_t i = 0; i < (fma ? JI_COUNT(fma_tilings) : JI_COUNT(mma_tilings)); i++) {
         shape s = fma ? fma_tilings[i] : mma_tilings[i];
         ji_tiling t = {
-            s.rows,       s.cols,   s.depth * 2 / ji_element_bytes(p->arithmetic),  s.warp_rows,
-            s.warp_cols,  s.slices, p->chunked && work > SMALL_WORK ? s.stages : 1, 1,
-            p->arithmetic};
+            s.rows,        s.cols,   s.depth * 2 / ji_element_bytes(p->arithmetic),  s.warp_rows,
+            s.warp_cols,   s.slices, p->chunked && work > SMALL_WORK ? s.stages : 1, 1,
+            p->arithmetic, 0};
         if (ji_gemm_shared_bytes(t) > target->shared_bytes)
             continue;
         t = with_best_splits(target, p, t);
         int32_t at = count++;
-        for (; at > 0 && cycles(target, p, t) < cycles(target, p, tilings[at - 1]); at--)
+        for (; at > 0 && t.cycles < tilings[at - 1].cycles; at--)
             tilings[at] = tilings[at - 1];
         tilings[at] = t;
     }

@@ -19,11 +19,13 @@ typedef struct ji_tiling {
     int32_t stages;
     int32_t splits;
     ji_arithmetic arithmetic;
+    double cycles; /* that a matrix product takes, by the model */
 } ji_tiling;
 
 /* All that the choice for a matrix product depends on. Dynamic sizes are typical ones. */
 typedef struct ji_gemm_problem {
     int64_t batches, rows, cols, depth;
+    int64_t overlap; /* how many times over a's windows hold each element */
     ji_arithmetic arithmetic;
     bool depth_minor[2];
     bool chunked; /* both operands can be copied asynchronously */
@@ -54,5 +56,16 @@ const char *ji_shape_type(ji_arena *arena, ji_tiling tiling, int32_t shared_byte
  * Returns their count, which is at least 1. */
 int32_t ji_rank_tilings(const ji_cuda_target *target, const ji_gemm_problem *problem,
                         ji_tiling tilings[JI_MOST_TILINGS]);
+
+/* The part of a split product's cycles that goes into adding up its partial sums. */
+double ji_merge_cycles(const ji_cuda_target *target, const ji_gemm_problem *problem,
+                       ji_tiling tiling);
+
+/* ---- autotune.c */
+
+/* The model's best tiling, or within the settings' budget the fastest of its few best. */
+ji_tiling ji_choose_tiling(ji_generator *g, const ji_gemm_problem *problem);
+
+int64_t ji_tilings_timed(void); /* by this process */
 
 #endif
