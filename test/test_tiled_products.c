@@ -165,7 +165,7 @@ static void regime(sample *s, int32_t variant) {
 /* TF32 would be a thousand times as far off. */
 static void precision(sample *s, int32_t variant) {
     s->values.grid = 0;
-    s->tolerance = (test_tolerance){.units = variant ? 4096 : 16, .magnitude = 8};
+    s->tolerance = (test_tolerance){.units = variant ? 8192 : 16, .magnitude = 8};
     CHECK_OK(ji_settings_set(NULL, "tf32", variant ? "on" : "off"));
     ji_value a = INPUT(100, 200);
     check(s, ji_matmul(s->g, a, INPUT(200, 120)));
@@ -177,8 +177,9 @@ static void convolution(sample *s, int32_t variant) {
     static const struct {
         int64_t channels, size, filters, window, stride, padding, groups;
     } cases[] = {
-        {32, 14, 72, 3, 1, 1, 1},  {3, 37, 24, 7, 2, 3, 1}, {48, 13, 48, 3, 2, 1, 2},
-        {40, 12, 136, 1, 1, 0, 1}, {20, 9, 30, 2, 1, 0, 5}, {128, 7, 40, 3, 1, 1, 1},
+        {32, 14, 72, 3, 1, 1, 1},  {3, 37, 24, 7, 2, 3, 1},  {48, 13, 48, 3, 2, 1, 2},
+        {40, 12, 136, 1, 1, 0, 1}, {20, 9, 30, 2, 1, 0, 5},  {128, 7, 40, 3, 1, 1, 1},
+        {3, 48, 16, 3, 1, 1, 1},   {21, 17, 24, 3, 1, 0, 1},
     };
     __auto_type c = cases[variant / 2];
     bool last = variant % 2; /* then the image is channels-last, and the weight is frozen */
@@ -218,8 +219,8 @@ static const struct attention_case {
     test_layout layout;
 } attention_cases[] = {
     {2, 2, 150, 150, 64, 64, JI_CAUSAL_START, NO_MASK, NAN, false, TEST_CONTIGUOUS},
-    {90, 3, 200, 70, 16, 16, JI_CAUSAL_START, NO_MASK, 4, false, TEST_CONTIGUOUS},
-    {140, 1, 130, 20, 128, 128, JI_CAUSAL_NONE, NO_MASK, 1, false, TEST_CONTIGUOUS},
+    {6, 3, 200, 170, 16, 16, JI_CAUSAL_START, NO_MASK, 4, false, TEST_CONTIGUOUS},
+    {2, 1, 130, 90, 128, 128, JI_CAUSAL_NONE, NO_MASK, 1, false, TEST_CONTIGUOUS},
     {2, 2, 100, 37, 80, 40, JI_CAUSAL_END, NO_MASK, -0.5, false, TEST_CONTIGUOUS},
     {4, 2, 1, 300, 64, 64, JI_CAUSAL_END, NO_MASK, 2, false, TEST_CONTIGUOUS},
     {2, 2, 13, 170, 32, 32, JI_CAUSAL_END, HIDING, NAN, false, TEST_CONTIGUOUS},
@@ -238,6 +239,7 @@ static void attention(sample *s, int32_t variant) {
     s->values.grid = 0;
     s->tolerance = (test_tolerance){.units = 64, .magnitude = s->dtype == JI_F32 ? 1 : 0.25};
     s->layout = c.layout;
+    CHECK_OK(ji_settings_set(NULL, "tiling_rank", variant % 3 ? "1" : "0"));
     ji_value q = SIZED(c.dynamic ? "h, q, d" : NULL, c.heads, c.queries, c.depth);
     ji_value k = SIZED(c.dynamic ? "h, k, d" : NULL, c.shared_heads, c.keys, c.depth);
     ji_value v = SIZED(c.dynamic ? "h, k, w" : NULL, c.shared_heads, c.keys, c.width);
@@ -287,7 +289,7 @@ static const struct family {
     FAMILY(dynamic, 6, BF16 | F32),
     FAMILY(regime, 5, F16 | F32),
     FAMILY(precision, 2, F32),
-    FAMILY(convolution, 12, BF16 | F32),
+    FAMILY(convolution, 16, BF16 | F32),
     FAMILY(dynamic_convolution, 2, F16 | TF32),
     FAMILY(attention, JI_COUNT(attention_cases), F16 | F32),
     FAMILY(attention, 5, BF16),

@@ -236,10 +236,11 @@ static void run_on_device(contest *c) {
 /* The budget is part of the subject, so that a larger one is not held to a hasty choice. */
 static const char *describe(const contest *c) {
     const ji_gemm_problem *p = c->problem;
-    return ji_format(c->arena, "tiling of %lld %lld %lld %lld %lld %d %d %d in %lld ms",
+    return ji_format(c->arena, "tiling of %lld %lld %lld %lld %lld %d %d %d %d in %lld ms",
                      (long long)p->batches, (long long)p->rows, (long long)p->cols,
                      (long long)p->depth, (long long)p->overlap, p->arithmetic, p->depth_minor[0],
-                     p->depth_minor[1], (long long)c->generation->settings->autotune_ms);
+                     p->depth_minor[1], p->bounded,
+                     (long long)c->generation->settings->autotune_ms);
 }
 
 static int32_t find_winner(contest *c, const char *subject) {

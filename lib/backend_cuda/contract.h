@@ -17,6 +17,7 @@ typedef struct ji_operand {
 typedef struct ji_regime {
     ji_expr condition;
     int64_t rows; /* typical of them */
+    bool bounded; /* none has far more rows than that */
 } ji_regime;
 
 /* ---- emit_contract.c */

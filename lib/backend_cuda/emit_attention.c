@@ -6,7 +6,9 @@ enum {
     HEAD_PART = 64,   /* of a head that is dynamic or too large for a tile */
     HEAD_BYTES = 512, /* the most that a tile's row holds */
     LARGE_HEAD = 32,  /* that repays compiling for several counts of queries */
+    WIDE_HEAD = 128,  /* the most that leaves registers for more queries */
     FEW_QUERIES = 16,
+    KEYS = 64,
     WARPS = 4,
 };
 
@@ -46,8 +48,16 @@ static int32_t shared_bytes(attention_tiling t) {
     return ji_shared_bytes(s, (elements + weights) * ji_element_bytes(s.arithmetic));
 }
 
-/* Warps share the queries, or the keys if queries are few. Twice the queries to a warp halve what
- * it reads from shared memory, where it has the registers and the device is still filled. */
+/* Twice the queries to a warp halve what it reads from shared memory. That takes registers, and
+ * enough queries to keep the device filled. */
+static bool takes_more_queries(ji_generator *g, const ji_kernel *k, int64_t queries, int32_t rows) {
+    const ji_cuda_generation *generation = g->backend;
+    double blocks = (double)ji_role_estimate(g->l, k, JI_ROLE_OUTER) * (double)queries / rows;
+    bool is_better = queries >= rows && blocks >= generation->target.processors;
+    return is_better != (generation->settings->tiling_rank % 2);
+}
+
+/* Warps share the queries, or the keys if queries are few. */
 static attention_tiling choose_tiling(ji_generator *g, const ji_kernel *k, int64_t queries) {
     ji_loops *l = g->l;
     const ji_cuda_target *target = &((const ji_cuda_generation *)g->backend)->target;
@@ -56,16 +66,17 @@ static attention_tiling choose_tiling(ji_generator *g, const ji_kernel *k, int64
     attention_tiling t = {.head = tile_width(depth, arithmetic),
                           .whole = fits_tile(depth, arithmetic)};
     int32_t cols = tile_width(ji_role_extent(l, k, JI_ROLE_COLUMN), arithmetic);
-    int32_t least_rows = arithmetic == JI_FMA_F32 ? 8 : 16;
-    int32_t warp_rows = 2 * least_rows;
-    double blocks =
-        (double)ji_role_estimate(l, k, JI_ROLE_OUTER) * (double)queries / (WARPS * warp_rows);
-    if (queries < (int64_t)WARPS * warp_rows || blocks < target->processors || cols > 128 ||
-        t.head > 128)
-        warp_rows = least_rows;
-    t.shape = (ji_tiling){WARPS * warp_rows, cols, 64, warp_rows, cols, 1, 1, 1, arithmetic, 0};
-    if (queries <= FEW_QUERIES)
-        t.shape = (ji_tiling){warp_rows, cols, 128, warp_rows, cols, WARPS, 1, 1, arithmetic, 0};
+    int32_t warp_rows = arithmetic == JI_FMA_F32 ? 8 : 16;
+    if (queries <= FEW_QUERIES) {
+        t.shape =
+            (ji_tiling){warp_rows, cols, 2 * KEYS, warp_rows, cols, WARPS, 1, 1, arithmetic, 0};
+    } else {
+        if (JI_MAX(cols, t.head) <= WIDE_HEAD &&
+            takes_more_queries(g, k, queries, 2 * WARPS * warp_rows))
+            warp_rows *= 2;
+        t.shape =
+            (ji_tiling){WARPS * warp_rows, cols, KEYS, warp_rows, cols, 1, 1, 1, arithmetic, 0};
+    }
     if (shared_bytes(t) > target->shared_bytes)
         t.shape.depth /= 2;
     return t;

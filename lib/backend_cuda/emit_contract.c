@@ -5,6 +5,8 @@
 enum {
     STAGED_USES = 128,     /* of each element, to repay a pass of its own on every run */
     STAGED_WORK = 1 << 24, /* multiply-adds, to repay its launch */
+    DYNAMIC_EXTENT = 256,  /* the least that is planned for */
+    SMALL_COPY = 1 << 20,  /* elements, which may as well hold a window several times over */
     REGIME_SPREAD = 8,     /* from the last limit to the rows that are typical beyond it */
 };
 
@@ -19,8 +21,11 @@ ji_expr ji_role_extent(ji_loops *l, const ji_kernel *k, ji_role role) {
     return ji_axes_extent(l, ji_axes_with_role(l, k, role));
 }
 
+/* Large tiles cost a small run little, where small ones would cost a large run dear. */
 int64_t ji_role_estimate(ji_loops *l, const ji_kernel *k, ji_role role) {
-    int64_t estimate = ji_expr_estimate(l->x, ji_role_extent(l, k, role));
+    ji_expr extent = ji_role_extent(l, k, role);
+    int64_t least = role == JI_ROLE_OUTER ? 1 : JI_MIN(ji_expr_high(l->x, extent), DYNAMIC_EXTENT);
+    int64_t estimate = JI_MAX(ji_expr_estimate(l->x, extent), least);
     return JI_MAX(estimate, 1);
 }
 
@@ -154,7 +159,8 @@ const ji_kernel *ji_stage_operand(ji_generator *g, const ji_kernel *k, int32_t i
     ji_expr count = ji_axes_extent(l, copy->axes);
     bool ahead = !k->frozen && ji_is_constant(count) && is_frozen(l->x, copy->scalars);
     bool repays = uses >= STAGED_USES && ji_expr_estimate(l->x, count) >= STAGED_WORK / uses;
-    if (count == 0 || !(ahead || repays) || ji_overlap(l, k, o) > 2)
+    bool swells = ji_overlap(l, k, o) > 3 && ji_expr_high(l->x, count) > SMALL_COPY;
+    if (count == 0 || !(ahead || repays) || swells)
         return k;
 
     ji_scalar product = *ji_product_of(k);
@@ -176,13 +182,13 @@ int32_t ji_find_regimes(ji_loops *l, const ji_kernel *k, int32_t count, const in
     for (int32_t i = 0; i < axes.count; i++)
         least *= ji_is_constant(axes.items[i].extent) ? axes.items[i].extent : 1;
     int32_t found = 0;
-    ji_regime rest = {1, ji_role_estimate(l, k, JI_ROLE_ROW)};
+    ji_regime rest = {1, ji_role_estimate(l, k, JI_ROLE_ROW), ji_is_constant(rows)};
     for (int32_t i = 0; i < count; i++) {
         ji_expr within = ji_expr_le(x, rows, limits[i]);
         if (ji_is_constant(within) || limits[i] < least)
             continue;
-        regimes[found++] = (ji_regime){ji_expr_and(x, rest.condition, within), limits[i] / 2};
-        rest = (ji_regime){ji_expr_not(x, within), limits[i] * REGIME_SPREAD};
+        regimes[found++] = (ji_regime){ji_expr_and(x, rest.condition, within), limits[i] / 2, true};
+        rest = (ji_regime){ji_expr_not(x, within), limits[i] * REGIME_SPREAD, false};
     }
     regimes[found] = rest;
     return found + 1;

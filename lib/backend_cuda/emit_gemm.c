@@ -61,20 +61,22 @@ static void emit_split(ji_generator *g, const ji_kernel *k, ji_tiling tiling, ji
                            ji_with_sum(l, k, axes, ji_scalar_load(l, partials, store.offset, 1)));
 }
 
-static ji_tiling choose_tiling(ji_generator *g, const ji_kernel *k, int64_t rows) {
+static ji_tiling choose_tiling(ji_generator *g, const ji_kernel *k, ji_regime regime) {
     ji_loops *l = g->l;
     const ji_cuda_generation *generation = g->backend;
     ji_operand a = operand_of(l, k, 0);
     ji_operand b = operand_of(l, k, 1);
     ji_gemm_problem problem = {
         .batches = ji_role_estimate(l, k, JI_ROLE_OUTER),
-        .rows = rows,
+        .rows = regime.rows,
         .overlap = ji_overlap(l, k, a),
         .cols = ji_role_estimate(l, k, JI_ROLE_COLUMN),
         .depth = ji_role_estimate(l, k, JI_ROLE_INNER),
         .arithmetic = ji_arithmetic_for(a.value->dtype, generation->settings->tf32),
         .depth_minor = {a.minor == JI_ROLE_INNER, b.minor == JI_ROLE_INNER},
         .chunked = ji_chunk_condition(l, k, a) != 0 && ji_chunk_condition(l, k, b) != 0,
+        .bounded = regime.bounded && ji_is_constant(ji_role_extent(l, k, JI_ROLE_OUTER)) &&
+                   ji_is_constant(ji_role_extent(l, k, JI_ROLE_COLUMN)),
     };
     return ji_choose_tiling(g, &problem);
 }
@@ -90,7 +92,7 @@ static void emit_regimes(ji_generator *g, const ji_kernel *k) {
     int32_t count = ji_find_regimes(l, k, is_large ? JI_COUNT(limits) : 0, limits, regimes);
     for (int32_t i = 0; i < count; i++) {
         int32_t first = g->module->tasks.count;
-        ji_tiling tiling = choose_tiling(g, k, regimes[i].rows);
+        ji_tiling tiling = choose_tiling(g, k, regimes[i]);
         if (tiling.splits > 1)
             emit_split(g, k, tiling, regimes[i].condition);
         else

@@ -65,20 +65,22 @@ const char *ji_shape_type(ji_arena *arena, ji_tiling t, int32_t shared_bytes) {
 /* ---- The model, in cycles of one processor. Its rates were fitted on an H100. */
 
 enum {
-    L2_BYTES = 36,      /* a cycle, with every processor reading */
-    GATHERED = 5,       /* elements a cycle, where they are not copied in chunks */
+    L2_BYTES = 72,      /* a cycle */
     SHARED_BYTES = 128, /* a cycle */
-    RESULTS = 8,        /* a cycle */
-    LATENCY = 900,      /* of a copy */
-    SECOND_LAUNCH = 5000,
-    BUSY_THREADS = 256, /* that keep a processor's units fed */
+    GATHERED = 5,       /* elements a cycle, where they are not copied in chunks */
+    BURST = 8,          /* of those, that a thread waits for together */
+    RESULTS = 32,       /* a cycle */
+    LATENCY = 700,      /* of a load */
+    BLOCK_START = 2500,
+    SECOND_LAUNCH = 5400,
+    PARTIAL_BYTES = 9, /* of partial sums a cycle, written and read back */
     REGISTERS = 1 << 16,
 };
 
-/* For one unit of a tile's depth. Arithmetic and the two kinds of traffic overlap, but not fully.
- */
+/* For one unit of depth. Arithmetic and the two kinds of traffic overlap, but not fully. */
 static double step_cycles(const ji_gemm_problem *p, ji_tiling t) {
-    static const double multiply_adds[] = {1500, 1500, 700, 110};
+    static const double multiply_adds[] = {1370, 1370, 685, 120};
+    const double exposed = 0.37;
     double bytes = ji_element_bytes(t.arithmetic);
     double area = t.rows * t.cols;
     double lines = (double)(JI_MIN(t.rows, p->rows) + JI_MIN(t.cols, p->cols));
@@ -86,8 +88,16 @@ static double step_cycles(const ji_gemm_problem *p, ji_tiling t) {
     double global = p->chunked ? lines * bytes / L2_BYTES : (double)(t.rows + t.cols) / GATHERED;
     double shared = (area / t.warp_rows + area / t.warp_cols) * bytes / SHARED_BYTES;
     if (t.arithmetic == JI_FMA_F32)
-        shared *= 4; /* a load serves the lanes only a quarter of what it could */
-    return 0.75 * fmax(arithmetic, fmax(global, shared)) + 0.25 * (arithmetic + global + shared);
+        shared *= 3; /* several lanes load each element */
+    return (1 - exposed) * fmax(arithmetic, fmax(global, shared)) +
+           exposed * (arithmetic + global + shared);
+}
+
+/* How many loads, one after another, a block waits for at each tile of its depth. */
+static double waits(const ji_gemm_problem *p, ji_tiling t) {
+    if (p->chunked)
+        return 1.0 / JI_MAX(t.stages - 1, 1);
+    return (double)(t.rows + t.cols) * t.depth / (BURST * ji_tiling_threads(t));
 }
 
 static double resident_blocks(const ji_cuda_target *target, ji_tiling t) {
@@ -98,7 +108,7 @@ static double resident_blocks(const ji_cuda_target *target, ji_tiling t) {
 
 double ji_merge_cycles(const ji_cuda_target *target, const ji_gemm_problem *p, ji_tiling t) {
     double partials = (double)p->batches * (double)p->rows * (double)p->cols * t.splits;
-    double traffic = 4 * partials * sizeof(float) / L2_BYTES / target->processors;
+    double traffic = partials * sizeof(float) / PARTIAL_BYTES / target->processors;
     return t.splits == 1 ? 0 : SECOND_LAUNCH + traffic;
 }
 
@@ -108,10 +118,9 @@ static double cycles(const ji_cuda_target *target, const ji_gemm_problem *p, ji_
     double blocks = ceil(tiles * t.splits / target->processors);
     double together = fmin(blocks, resident_blocks(target, t));
     double steps = (double)ji_tile_count(ji_tile_count(p->depth, t.depth), t.splits);
-    double starved = pow(fmax(BUSY_THREADS / (together * ji_tiling_threads(t)), 1), 0.3);
-    double busy = steps * t.depth * step_cycles(p, t) * starved;
-    double waiting = steps * LATENCY / JI_MAX(t.stages - 1, 1) / together;
-    double ends = (2 * LATENCY + (double)t.rows * t.cols * t.slices / RESULTS) / together;
+    double busy = steps * t.depth * step_cycles(p, t);
+    double waiting = steps * waits(p, t) * LATENCY / together;
+    double ends = (BLOCK_START + (double)t.rows * t.cols * t.slices / RESULTS) / together;
     return blocks * (fmax(busy, waiting) + ends) + ji_merge_cycles(target, p, t);
 }
 
@@ -119,7 +128,8 @@ static ji_tiling with_best_splits(const ji_cuda_target *target, const ji_gemm_pr
                                   ji_tiling t) {
     t.cycles = cycles(target, p, t);
     ji_tiling best = t;
-    while (t.splits < MOST_SPLITS && p->depth / t.splits >= (int64_t)2 * LEAST_SPLIT) {
+    while (p->bounded && t.splits < MOST_SPLITS &&
+           p->depth / t.splits >= (int64_t)2 * LEAST_SPLIT) {
         t.splits += JI_MAX(t.splits / 4, 1);
         t.cycles = cycles(target, p, t);
         if (t.cycles < best.cycles)
@@ -135,10 +145,15 @@ int32_t ji_rank_tilings(const ji_cuda_target *target, const ji_gemm_problem *p,
     int32_t count = 0;
     for (int32_t i = 0; i < (fma ? JI_COUNT(fma_tilings) : JI_COUNT(mma_tilings)); i++) {
         shape s = fma ? fma_tilings[i] : mma_tilings[i];
-        ji_tiling t = {
-            s.rows,        s.cols,   s.depth * 2 / ji_element_bytes(p->arithmetic),  s.warp_rows,
-            s.warp_cols,   s.slices, p->chunked && work > SMALL_WORK ? s.stages : 1, 1,
-            p->arithmetic, 0};
+        ji_tiling t = {s.rows,
+                       s.cols,
+                       s.depth * 2 / ji_element_bytes(p->arithmetic),
+                       s.warp_rows,
+                       s.warp_cols,
+                       s.slices,
+                       .splits = 1,
+                       .arithmetic = p->arithmetic};
+        t.stages = p->chunked && work > SMALL_WORK ? s.stages : 1;
         if (ji_gemm_shared_bytes(t) > target->shared_bytes)
             continue;
         t = with_best_splits(target, p, t);

@@ -29,6 +29,7 @@ typedef struct ji_gemm_problem {
     ji_arithmetic arithmetic;
     bool depth_minor[2];
     bool chunked; /* both operands can be copied asynchronously */
+    bool bounded; /* no run has far more results, so their partial sums stay small */
 } ji_gemm_problem;
 
 enum {

@@ -92,6 +92,7 @@ ji_buffer *ji_lower_sort(ji_lowering *lowering, ji_value node) {
 enum {
     FEWEST_COLUMNS = 3,
     CHANNEL_VECTOR = 16,   /* bytes */
+    MOST_PADDING = 3,      /* the factor by which whole vectors may add to the channels */
     REORDERED_USES = 128,  /* of each element of an image, to repay a channels-last copy */
     REORDERED_SIZE = 16384 /* elements, to repay its launch */
 };
@@ -147,8 +148,10 @@ static const ji_scalar *lower_matmul(ji_lowering *lowering, ji_value node, ji_ex
 }
 
 /* An implicit matrix product: a row for each output position, a column for each filter, and the
- * window with its channels, which come last, as the depth. */
-static const ji_scalar *lower_conv(ji_lowering *lowering, ji_value node, ji_expr *index) {
+ * window with its channels, which come last, as the depth. Channels beyond the weight's are zeros.
+ */
+static const ji_scalar *lower_conv(ji_lowering *lowering, ji_value node, ji_expr channels,
+                                   ji_expr *index) {
     ji_exprs *x = lowering->x;
     ji_value image = node->inputs[0];
     ji_value weight = node->inputs[1];
@@ -173,11 +176,13 @@ static const ji_scalar *lower_conv(ji_lowering *lowering, ji_value node, ji_expr
     ji_expr group = ji_new_axis(lowering, groups, JI_ROLE_OUTER);
     ji_expr filter = ji_new_axis(lowering, filters, JI_ROLE_COLUMN);
     tap[0] = index[1] = ji_expr_add(x, ji_expr_mul(x, group, filters), filter);
-    tap[1] = ji_new_axis(lowering, weight->shape[1], JI_ROLE_INNER);
+    tap[1] = ji_new_axis(lowering, channels, JI_ROLE_INNER);
     pixel[1] = ji_expr_add(x, ji_expr_mul(x, group, weight->shape[1]), tap[1]);
     const ji_scalar *patch = ji_padded_at(lowering, image, pixel, 1, inside, NULL);
     bool whole = groups == 1 || ji_expr_estimate(x, filters) >= FEWEST_COLUMNS;
-    return contract(lowering, node, patch, ji_value_at(lowering, weight, tap, 1), whole);
+    ji_expr real = channels == weight->shape[1] ? 1 : ji_expr_lt(x, tap[1], weight->shape[1]);
+    return contract(lowering, node, patch, ji_padded_at(lowering, weight, tap, 1, real, NULL),
+                    whole);
 }
 
 static const ji_scalar *lower_attention(ji_lowering *lowering, ji_value node, ji_expr *index) {
@@ -206,41 +211,60 @@ static const ji_scalar *lower_attention(ji_lowering *lowering, ji_value node, ji
     return ji_scalar_intern(lowering->l, s);
 }
 
-static bool wants_channels_last(const ji_lowering *lowering, ji_value conv) {
+/* A group's channels, padded to whole vectors, if the image is worth a copy; or JI_NO_EXPR. */
+static ji_expr reordered_channels(const ji_lowering *lowering, ji_value conv) {
     ji_exprs *x = lowering->x;
     ji_value image = conv->inputs[0];
     ji_value weight = conv->inputs[1];
-    ji_expr bytes = ji_expr_mul(x, weight->shape[1], ji_dtype_bytes(image->dtype));
-    ji_expr filters = ji_expr_floor_div(x, conv->shape[1], conv->attrs[JI_WINDOW_GROUPS]);
-    ji_expr uses = ji_expr_mul(x, filters, ji_expr_product(x, weight->rank - 2, weight->shape + 2));
-    return (lowering->features & JI_FEATURE_CHANNELS_LAST) && image->dtype != JI_F64 &&
-           lowering->places[image->id].minor_axis != 1 &&
-           ji_expr_mod(x, bytes, CHANNEL_VECTOR) == 0 &&
-           ji_expr_estimate(x, uses) >= REORDERED_USES &&
-           ji_expr_estimate(x, ji_expr_product(x, image->rank, image->shape)) >= REORDERED_SIZE;
+    ji_expr groups = conv->attrs[JI_WINDOW_GROUPS];
+    ji_expr channels = weight->shape[1];
+    if (!(lowering->features & JI_FEATURE_CHANNELS_LAST) || image->dtype == JI_F64 ||
+        !ji_dtype_is_float(image->dtype) || !ji_is_constant(channels))
+        return JI_NO_EXPR;
+    int64_t lanes = CHANNEL_VECTOR / ji_dtype_bytes(image->dtype);
+    ji_expr padded = ji_expr_mul(x, ji_expr_ceil_div(x, channels, lanes), lanes);
+    ji_expr uses = ji_expr_mul(x, ji_expr_floor_div(x, conv->shape[1], groups),
+                               ji_expr_product(x, weight->rank - 2, weight->shape + 2));
+    bool helps = padded == channels ? lowering->places[image->id].minor_axis != 1
+                                    : groups == 1 && padded / MOST_PADDING < channels;
+    bool repays =
+        ji_expr_estimate(x, uses) >= REORDERED_USES &&
+        ji_expr_estimate(x, ji_expr_product(x, image->rank, image->shape)) >= REORDERED_SIZE;
+    return helps && repays ? padded : JI_NO_EXPR;
 }
 
-/* The copy stands for the image until its own buffer is put back. */
-static void reorder_image(ji_lowering *lowering, ji_value image) {
-    ji_placement *place = &lowering->places[image->id];
-    ji_buffer *copy = ji_buffer_new(lowering->l, image->dtype, image->rank, image->shape, 1);
-    copy->frozen = place->frozen;
-    ji_lower_map(lowering, image, copy);
-    place->buffer = copy;
+static ji_buffer *reorder_image(ji_lowering *lowering, ji_value conv, ji_expr channels) {
+    ji_value image = conv->inputs[0];
+    bool pads = channels != conv->inputs[1]->shape[1];
+    ji_expr shape[JI_MAX_RANK];
+    memcpy(shape, image->shape, image->rank * sizeof *shape);
+    shape[1] = pads ? channels : shape[1];
+    ji_buffer *copy = ji_buffer_new(lowering->l, image->dtype, image->rank, shape, 1);
+    copy->frozen = lowering->places[image->id].frozen;
+    ji_expr index[JI_MAX_RANK];
+    ji_begin_kernel(lowering, JI_FORM_MAP, copy->frozen);
+    ji_new_axes(lowering, image->rank, shape, 1, index);
+    ji_expr real = pads ? ji_expr_lt(lowering->x, index[1], image->shape[1]) : 1;
+    const ji_scalar *value = ji_padded_at(lowering, image, index, 1, real, NULL);
+    ji_end_kernel(lowering, ji_store_at(lowering, copy, index, value));
+    return copy;
 }
 
+/* A reordered copy stands for a convolution's image while that one kernel is defined. */
 ji_buffer *ji_lower_contraction(ji_lowering *lowering, ji_value node) {
     ji_placement *first = &lowering->places[node->inputs[0]->id];
     ji_buffer *own = first->buffer;
-    if (node->op == JI_OP_CONV && wants_channels_last(lowering, node))
-        reorder_image(lowering, node->inputs[0]);
+    ji_expr channels = node->op == JI_OP_CONV ? reordered_channels(lowering, node) : JI_NO_EXPR;
+    if (channels != JI_NO_EXPR)
+        first->buffer = reorder_image(lowering, node, channels);
     ji_buffer *buffer = begin_node(lowering, node, JI_FORM_CONTRACT);
     ji_expr index[JI_MAX_RANK];
     const ji_scalar *value = NULL;
     if (node->op == JI_OP_MATMUL)
         value = lower_matmul(lowering, node, index);
     else if (node->op == JI_OP_CONV)
-        value = lower_conv(lowering, node, index);
+        value = lower_conv(lowering, node,
+                           channels == JI_NO_EXPR ? node->inputs[1]->shape[1] : channels, index);
     else
         value = lower_attention(lowering, node, index);
     first->buffer = own;
