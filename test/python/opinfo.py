@@ -28,7 +28,8 @@ from aten_support import Function, Run, copies, eager, of_tensors, run, trace
 
 MODES = ("static", "dynamic", "gradient")
 FAILURES = ("crash", "wrong", "error")
-VERDICTS = (*FAILURES, "refused", "untraced", "undefined", "match")  # an entry takes its worst
+# An entry takes the first of these that any of its samples has.
+VERDICTS = (*FAILURES, "refused", "untraced", "undefined", "ill-conditioned", "match")
 SECONDS_FOR_A_SAMPLE = 120
 
 UNINITIALISED = re.compile(r"(new_)?empty(_like|_permuted|_strided)?")
@@ -36,6 +37,9 @@ UNINITIALISED = re.compile(r"(new_)?empty(_like|_permuted|_strided)?")
 # PyTorch leaves open which of several equal elements these point to. The number is where the axis
 # lies among a sample's arguments.
 FREE_TO_BREAK_TIES = {"topk": 1, "kthvalue": 1, "median": 0, "nanmedian": 0}
+
+# Some of its samples take a softmax of scores so large that float32 barely determines the result.
+ILL_CONDITIONED = {"nn.functional.multi_head_attention_forward"}
 
 
 @functools.cache
@@ -76,10 +80,10 @@ def _as_gradient(forward: Function, tensors: list[torch.Tensor]) -> tuple[Functi
     return function, [*tensors, *seeds]
 
 
-def _difference(actual: Any, expected: Any, **tolerances: float) -> str | None:
+def _difference(actual: Any, expected: Any, **options: Any) -> str | None:
     """By default with PyTorch's tolerances, under which integers and bools must be equal."""
     try:
-        torch.testing.assert_close(actual, expected, equal_nan=True, **tolerances)
+        torch.testing.assert_close(actual, expected, equal_nan=True, **options)
     except (AssertionError, TypeError) as error:
         return " ".join(str(error).split())
     return None
@@ -138,6 +142,24 @@ def _breaks_ties_otherwise(name: str, sample: Any, ran: Run, expected: list[Any]
     return bool(distinct) and torch.equal(x.gather(axis, indices), x.gather(axis, theirs))
 
 
+def _within_input_rounding(function: Function, tensors: list[Any], ran: Run) -> bool:
+    """Whether moving each input by float32's rounding error moves the exact results further."""
+    wide = copies(tensors, torch.float64)
+    exact, slack = eager(function, wide), [0.0] * len(ran.outputs)
+    for seed in range(4):
+        noise = functools.partial(torch.randn, generator=torch.Generator().manual_seed(seed))
+        moved = [
+            x + x * noise(x.shape).sign() * 2**-24 if x.is_floating_point() else x for x in wide
+        ]
+        for i, result in enumerate(function(*moved)):
+            if result is not None:
+                slack[i] = max(slack[i], (result - exact[i]).abs().max().item())
+    return not any(
+        _difference(actual, right, rtol=1.3e-6, atol=1e-5 + most, check_dtype=False)
+        for actual, right, most in zip(ran.outputs, exact, slack, strict=False)
+    )
+
+
 def _first_line(error: BaseException) -> str:
     return f"{type(error).__name__}: {str(error).strip().splitlines()[:1]}"[:300]
 
@@ -155,6 +177,7 @@ def check_sample(name: str, sample: Any, mode: str) -> tuple[str, str | None, in
         module = trace(function, tensors, dynamic=mode == "dynamic")
     except Exception as error:
         return "untraced", _first_line(error), 0
+    ran = None
     try:
         reason = (
             "random" if _is_random(module) else UNINITIALISED.fullmatch(name) and "uninitialised"
@@ -172,6 +195,8 @@ def check_sample(name: str, sample: Any, mode: str) -> tuple[str, str | None, in
     except jitind.UnsupportedError as error:
         return "refused", str(error), 0
     except AssertionError as error:
+        if name in ILL_CONDITIONED and ran and _within_input_rounding(function, tensors, ran):
+            return "ill-conditioned", str(error), ran.launches
         return "wrong", str(error), 0
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
