@@ -21,8 +21,8 @@ ji_status ji_cpu_generate(const ji_settings *settings, ji_module *module);
 
 /* ---- launch.c */
 
-ji_status ji_cpu_open_queue(const ji_settings *settings, void **queue);
-ji_status ji_cpu_launch(void *queue, const ji_launch *launch);
-void ji_cpu_close_queue(void *queue);
+ji_status ji_cpu_open_queue(const ji_settings *settings, void **opened);
+ji_status ji_cpu_launch(void *opened, const ji_launch *launch);
+void ji_cpu_close_queue(void *opened);
 
 #endif

@@ -32,11 +32,11 @@ ji_status ji_cuda_compile(const ji_settings *settings, const char *source,
 
 /* ---- queue.c */
 
-ji_status ji_cuda_open_queue(const ji_settings *settings, void **queue);
-ji_status ji_cuda_begin(void *queue, void *stream, bool *recorded);
-ji_status ji_cuda_launch(void *queue, const ji_launch *launch);
-ji_status ji_cuda_flush(void *queue, bool wait);
-void ji_cuda_end(void *queue);
-void ji_cuda_close_queue(void *queue);
+ji_status ji_cuda_open_queue(const ji_settings *settings, void **opened);
+ji_status ji_cuda_begin(void *opened, void *stream, bool *recorded);
+ji_status ji_cuda_launch(void *opened, const ji_launch *launch);
+ji_status ji_cuda_flush(void *opened, bool wait);
+void ji_cuda_end(void *opened);
+void ji_cuda_close_queue(void *opened);
 
 #endif
