@@ -36,9 +36,6 @@ SYSTEMS = {
         "jitind": System("jitind", "jitind", {"cuda_graphs": "on"}),
         "jitind-plain": System("jitind, no graphs", "jitind", {"cuda_graphs": "off"}),
         "jitind-dynamo": System("jitind, torch.compile", "jitind-dynamo"),
-        "jitind-own": System(
-            "jitind, no vendor libraries", "jitind", {"vendor_libraries": "off"}, default=False
-        ),
         "inductor": System("Inductor", "inductor"),
         "inductor-graphs": System("Inductor, graphs", "inductor", replayed=True),
         "inductor-tuned": System(

@@ -116,7 +116,7 @@ static bool is_frozen(const ji_exprs *x, ji_scalar_list scalars) {
 
 int64_t ji_overlap(ji_loops *l, const ji_kernel *k, ji_operand o) {
     ji_scalar_list scalars = ji_scalar_closure(l, o.value);
-    int64_t loaded = 1;
+    int64_t loaded = 0;
     for (int32_t i = 0; i < scalars.count; i++) {
         const ji_buffer *buffer = scalars.items[i]->buffer;
         int64_t size = buffer ? ji_expr_estimate(l->x, ji_buffer_count(l, buffer)) : 0;
@@ -124,7 +124,7 @@ int64_t ji_overlap(ji_loops *l, const ji_kernel *k, ji_operand o) {
     }
     ji_expr lines = ji_axes_extent(l, lines_of(l, k, o));
     int64_t held = ji_expr_estimate(l->x, ji_expr_mul(l->x, lines, ji_role_extent(l, k, o.minor)));
-    return JI_MAX(held / loaded, 1);
+    return JI_MAX(held / JI_MAX(loaded, 1), 1);
 }
 
 /* A map into a new buffer, whose rows are padded to whole chunks. */

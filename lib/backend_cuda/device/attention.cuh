@@ -106,8 +106,7 @@ template <class Product> struct ji_softmax {
         }
     }
 
-    /* Leaves in `total` the sum over all slices, and returns what this slice's weights shrink by.
-     */
+    /* Sums `total` over the slices, and returns what this one's weights shrink by. */
     template <class Shape> JI_DEVICE float join_slices(int r, const float2 *slices) {
         const float2 *row = slices + Shape::warp_row() + Product::row(r);
         float highest = top[r];
