@@ -207,3 +207,15 @@ ROW(topk, NUMBERS, EXACT) {
 ROW(topk_smallest, ONLY(F32) | ONLY(I16), EXACT) {
     OUT_WITH_INDICES(ji_topk(g, IN("n, m", HOLED), SIZE("min(n, k)"), 0, false, &indices));
 }
+
+/* The table's sizes stop short of where a kernel begins to fetch ahead down the columns. */
+TEST(column_reductions_of_a_large_matrix) {
+    ji_tensor *input = test_tensor(1, JI_F32, JI_LIST(1031, 1100));
+    ji_graph *g = ji_graph_new();
+    ji_value x = ji_input(g, "x", JI_F32, "m, n");
+    ji_output(g, "variance", ji_var(g, x, JI_LIST(0), false, 1));
+    ji_output(g, "place", ji_argmax(g, x, 0, false));
+    test_compile_and_check(g, &input, (test_tolerance){.units = 4});
+    ji_graph_free(g);
+    ji_tensor_free(input);
+}
