@@ -7,7 +7,7 @@ $(GENERATED)/cuda_headers.c: $(CUDA_HEADERS) mk/embed.sh $(call stamp,cuda,$(CUD
 
 # ---- Tests. Each part is a run of test/cuda.sh, which builds nothing.
 
-CUDA_TESTS := cuda-runtime cuda-table cuda-python
+CUDA_TESTS := cuda-runtime cuda-table cuda-random cuda-python
 CUDA_CHECKS := cuda-memcheck cuda-racecheck
 
 .PHONY: test-cuda sanitize-cuda $(CUDA_TESTS) $(CUDA_CHECKS)

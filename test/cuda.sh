@@ -1,7 +1,8 @@
 #!/bin/sh
 # Runs one part of the GPU tests on what is already built: cuda.sh BUILD PART [PATTERN]...
 #   runtime   streams, replay, memory, errors and the cache
-#   table     the op table, the random graphs and the other tests that suit any device
+#   table     the op table, and the other short tests that suit any device
+#   random    the random graphs
 #   python    PyTorch's CUDA tensors
 #   memcheck, racecheck   compute-sanitizer, on tests that between them use every kernel template
 # Patterns replace the table's own. FULL=1 has the op table compile all that it does for the CPU.
@@ -13,8 +14,7 @@ shift 2
 cores=$(nproc)
 export TEST_NEEDS_GPU=1 TEST_NEEDS_NVRTC=1
 
-table='ops/*/static ops/*/dynamic ops_extern_* random_graphs/* large/* tiled_* shapes_* transfer_*
-    gpt2_*decoding*'
+table='ops/*/static ops/*/dynamic ops_extern_* large/* tiled_* shapes_* transfer_* gpt2_*decoding*'
 products='tiling_bf16 tiling_f32 tiling_tf32 ragged_f16 unaligned_bf16 prologue_f16 regime_f16
     convolution_bf16 attention_bf16 attention_f32'
 
@@ -53,6 +53,9 @@ runtime)
 table)
     # A CUDA context takes as long to make as many a test takes to run, so tests share processes.
     on_the_gpu "$build/test" --together 4 ${TEST_FLAGS:-} ${*:-$table}
+    ;;
+random)
+    on_the_gpu "$build/test" --timeout 600 ${TEST_FLAGS:-} 'random_graphs/*'
     ;;
 python)
     python=${PYTHON:-python3}

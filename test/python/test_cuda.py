@@ -54,6 +54,46 @@ def hold_up_the_stream():
     torch.cuda._sleep(10**9)
 
 
+# ---- Training, which takes longest and so starts first
+
+
+class OnGpu(nn.Module):
+    """Looks like a CPU model from outside."""
+
+    def __init__(self, model):
+        super().__init__()
+        self.compiled = through_dynamo(copy.deepcopy(model).to(GPU))
+
+    def forward(self, x):
+        return self.compiled(x.to(GPU)).cpu()
+
+    def state_dict(self):
+        return to_cpu(dict(super().state_dict()))
+
+
+@pytest.mark.parametrize("make", [gpt2, cnn])
+def test_training(make):
+    torch.manual_seed(0)
+    model, make_batch = make()
+    assert_trains_alike(OnGpu(model), model, [make_batch(6), make_batch(6)])
+
+
+@pytest.mark.parametrize("kernel", ["FLASH_ATTENTION", "EFFICIENT_ATTENTION", "CUDNN_ATTENTION"])
+def test_the_gradient_of_attention(kernel):
+    def attend(q, k, v):
+        return functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+    def gradients(function, inputs):
+        inputs = [x.requires_grad_() for x in inputs]
+        return [x.float().cpu() for x in torch.autograd.grad(function(*inputs).sum(), inputs)]
+
+    torch.manual_seed(0)
+    inputs = [torch.randn(2, 3, 40, 64).half() for _ in range(3)]
+    with sdpa_kernel(getattr(SDPBackend, kernel)), on_jitind():
+        actual = gradients(through_dynamo(attend), to_gpu(inputs))
+    assert_same(actual, gradients(attend, [x.float() for x in inputs]), 1e-2, 1e-2)
+
+
 # ---- Hard cases and shapes
 
 
@@ -116,46 +156,6 @@ def test_one_compile_serves_every_shape(function, make, recipes):
     for recipe in recipes:
         assert_follows_cpu(compiled, function, make(recipe), tolerance=(0, 0))
     assert variants() == before + 1
-
-
-# ---- Training
-
-
-class OnGpu(nn.Module):
-    """Looks like a CPU model from outside."""
-
-    def __init__(self, model):
-        super().__init__()
-        self.compiled = through_dynamo(copy.deepcopy(model).to(GPU))
-
-    def forward(self, x):
-        return self.compiled(x.to(GPU)).cpu()
-
-    def state_dict(self):
-        return to_cpu(dict(super().state_dict()))
-
-
-@pytest.mark.parametrize("make", [gpt2, cnn])
-def test_training(make):
-    torch.manual_seed(0)
-    model, make_batch = make()
-    assert_trains_alike(OnGpu(model), model, [make_batch(6), make_batch(6)])
-
-
-@pytest.mark.parametrize("kernel", ["FLASH_ATTENTION", "EFFICIENT_ATTENTION", "CUDNN_ATTENTION"])
-def test_the_gradient_of_attention(kernel):
-    def attend(q, k, v):
-        return functional.scaled_dot_product_attention(q, k, v, is_causal=True)
-
-    def gradients(function, inputs):
-        inputs = [x.requires_grad_() for x in inputs]
-        return [x.float().cpu() for x in torch.autograd.grad(function(*inputs).sum(), inputs)]
-
-    torch.manual_seed(0)
-    inputs = [torch.randn(2, 3, 40, 64).half() for _ in range(3)]
-    with sdpa_kernel(getattr(SDPBackend, kernel)), on_jitind():
-        actual = gradients(through_dynamo(attend), to_gpu(inputs))
-    assert_same(actual, gradients(attend, [x.float() for x in inputs]), 1e-2, 1e-2)
 
 
 # ---- Streams and memory
