@@ -7,7 +7,8 @@
 #include "backend_cuda/emit.h"
 
 enum {
-    JI_BLOCK = 256
+    JI_BLOCK = 256,
+    JI_LARGEST_BLOCK = 1024
 };
 
 typedef struct ji_held { /* a scalar that the thread already has, in terms of `step` and `lane` */

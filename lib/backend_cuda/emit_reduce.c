@@ -10,7 +10,6 @@ enum {
     MOST_STEPS = 4,
     USUAL_GROUP = 256,
     LONG_GROUP = 512,
-    LARGEST_GROUP = 1024,
     SMALLEST_BLOCK = 128,
     BLOCKS_PER_PROCESSOR = 8,
     STATE_WORDS = 4, /* i64s that hold any reducer's state */
@@ -54,7 +53,7 @@ static int32_t pass_of_store(const reducer_plan *p, ji_loops *l, const ji_store 
 
 static void plan_rows(reducer_plan *p, ji_exprs *x) {
     int64_t longest = ji_expr_high(x, p->length);
-    p->in_registers = ji_is_constant(p->length) && longest <= LARGEST_GROUP * MOST_STEPS;
+    p->in_registers = ji_is_constant(p->length) && longest <= JI_LARGEST_BLOCK * MOST_STEPS;
     if (p->in_registers) {
         p->group = ji_power_of_two_for(x, (longest + 1) / 2, USUAL_GROUP);
         while (p->group * MOST_STEPS < longest)

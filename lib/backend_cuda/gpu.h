@@ -49,7 +49,7 @@ typedef struct ji_visit {
 bool ji_gpu_enter(const ji_gpu *gpu, ji_visit *visit);
 void ji_gpu_leave(ji_visit *visit);
 
-/* ---- lanes.c. All but ji_lane_drop need the context. */
+/* ---- streams.c. All but ji_lane_drop need the context. */
 
 bool ji_lane_init(ji_lane *lane);
 

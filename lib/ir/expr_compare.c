@@ -1,10 +1,6 @@
 /* Conditions, choices and real arithmetic, and building a node of any kind. */
 #include "ir/expr_private.h"
 
-static bool either_real(const ji_exprs *x, ji_expr a, ji_expr b) {
-    return ji_expr_is_real(x, a) || ji_expr_is_real(x, b);
-}
-
 static bool is_condition(const ji_exprs *x, ji_expr e) {
     return ji_expr_low(x, e) >= 0 && ji_expr_high(x, e) <= 1;
 }
@@ -30,7 +26,7 @@ static ji_expr compare_with_zero(ji_exprs *x, ji_expr_kind kind, ji_expr e) {
 }
 
 ji_expr ji_expr_le(ji_exprs *x, ji_expr a, ji_expr b) {
-    if (either_real(x, a, b))
+    if (ji_either_real(x, a, b))
         return ji_expr_make(x, JI_EXPR_REAL_LE, 2, (ji_expr[]){a, b});
     if (ji_expr_high(x, a) <= ji_expr_low(x, b) || ji_expr_low(x, a) > ji_expr_high(x, b))
         return ji_expr_high(x, a) <= ji_expr_low(x, b);
@@ -38,13 +34,13 @@ ji_expr ji_expr_le(ji_exprs *x, ji_expr a, ji_expr b) {
 }
 
 ji_expr ji_expr_lt(ji_exprs *x, ji_expr a, ji_expr b) {
-    if (either_real(x, a, b))
+    if (ji_either_real(x, a, b))
         return ji_expr_make(x, JI_EXPR_REAL_LT, 2, (ji_expr[]){a, b});
     return ji_expr_not(x, ji_expr_le(x, b, a));
 }
 
 ji_expr ji_expr_eq(ji_exprs *x, ji_expr a, ji_expr b) {
-    if (either_real(x, a, b))
+    if (ji_either_real(x, a, b))
         return ji_expr_and(x, ji_expr_le(x, a, b), ji_expr_le(x, b, a));
     if (ji_expr_high(x, a) < ji_expr_low(x, b) || ji_expr_low(x, a) > ji_expr_high(x, b))
         return 0;
@@ -80,7 +76,7 @@ static bool is_at_most(ji_exprs *x, ji_expr a, ji_expr b) {
 
 static ji_expr extreme(ji_exprs *x, ji_expr_kind kind, ji_expr a, ji_expr b) {
     bool least = kind == JI_EXPR_MIN;
-    if (either_real(x, a, b))
+    if (ji_either_real(x, a, b))
         return ji_expr_make(x, least ? JI_EXPR_REAL_MIN : JI_EXPR_REAL_MAX, 2, (ji_expr[]){a, b});
     if (is_at_most(x, a, b))
         return least ? a : b;
@@ -113,7 +109,7 @@ static ji_expr to_real(ji_exprs *x, ji_expr e) {
 
 ji_expr ji_expr_select(ji_exprs *x, ji_expr condition, ji_expr a, ji_expr b) {
     condition = ji_expr_ne(x, condition, 0);
-    if (either_real(x, a, b)) {
+    if (ji_either_real(x, a, b)) {
         a = to_real(x, a);
         b = to_real(x, b);
     }

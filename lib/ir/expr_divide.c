@@ -168,7 +168,7 @@ static bool has_rules(const ji_exprs *x, ji_expr divisor) {
 }
 
 ji_expr ji_expr_floor_div(ji_exprs *x, ji_expr a, ji_expr b) {
-    if (ji_expr_is_real(x, a) || ji_expr_is_real(x, b)) {
+    if (ji_either_real(x, a, b)) {
         ji_expr ratio = ji_expr_make(x, JI_EXPR_REAL_DIV, 2, (ji_expr[]){a, b});
         ji_expr whole = ji_expr_make(x, JI_EXPR_FLOOR, 1, &ratio);
         return ji_expr_make(x, JI_EXPR_TO_REAL, 1, &whole);
@@ -184,14 +184,14 @@ ji_expr ji_expr_floor_div(ji_exprs *x, ji_expr a, ji_expr b) {
 }
 
 ji_expr ji_expr_ceil_div(ji_exprs *x, ji_expr a, ji_expr b) {
-    bool integers = !ji_expr_is_real(x, a) && !ji_expr_is_real(x, b);
+    bool integers = !ji_either_real(x, a, b);
     if (integers && ji_is_constant(b) && b > 0 && !ji_is_constant(a))
         return ji_expr_floor_div(x, ji_expr_add(x, a, b - 1), b);
     return ji_expr_sub(x, 0, ji_expr_floor_div(x, ji_expr_sub(x, 0, a), b));
 }
 
 ji_expr ji_expr_mod(ji_exprs *x, ji_expr a, ji_expr b) {
-    if (ji_expr_is_real(x, a) || ji_expr_is_real(x, b))
+    if (ji_either_real(x, a, b))
         return ji_expr_sub(x, a, ji_expr_mul(x, ji_expr_floor_div(x, a, b), b));
     if (b == 0 || b == 1)
         return 0;

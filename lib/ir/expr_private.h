@@ -13,6 +13,10 @@ const ji_expr_node *ji_expr_match(const ji_exprs *x, ji_expr e, ji_expr_kind kin
 /* ji_expr_apply on two plain integers. Throws if the result is not one. */
 ji_expr ji_expr_fold(ji_exprs *x, ji_expr_kind kind, int64_t a, int64_t b);
 
+static inline bool ji_either_real(const ji_exprs *x, ji_expr a, ji_expr b) {
+    return ji_expr_is_real(x, a) || ji_expr_is_real(x, b);
+}
+
 /* Longer sums and products nest, and the inner one is then treated as an atom. */
 enum {
     JI_MAX_TERMS = 24,

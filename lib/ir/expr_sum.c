@@ -75,12 +75,8 @@ static ji_expr add_scaled(ji_exprs *x, ji_expr a, int64_t scale, ji_expr b) {
     return sum_of(x, &total);
 }
 
-static bool either_real(const ji_exprs *x, ji_expr a, ji_expr b) {
-    return ji_expr_is_real(x, a) || ji_expr_is_real(x, b);
-}
-
 ji_expr ji_expr_add(ji_exprs *x, ji_expr a, ji_expr b) {
-    if (either_real(x, a, b))
+    if (ji_either_real(x, a, b))
         return ji_expr_make(x, JI_EXPR_REAL_ADD, 2, (ji_expr[]){a, b});
     if (a == 0 || b == 0)
         return a ? a : b;
@@ -88,7 +84,7 @@ ji_expr ji_expr_add(ji_exprs *x, ji_expr a, ji_expr b) {
 }
 
 ji_expr ji_expr_sub(ji_exprs *x, ji_expr a, ji_expr b) {
-    if (either_real(x, a, b))
+    if (ji_either_real(x, a, b))
         return ji_expr_make(x, JI_EXPR_REAL_SUB, 2, (ji_expr[]){a, b});
     return a == b ? 0 : add_scaled(x, a, -1, b);
 }
@@ -185,7 +181,7 @@ static ji_expr distribute(ji_exprs *x, ji_expr sum, ji_expr factor) {
 }
 
 ji_expr ji_expr_mul(ji_exprs *x, ji_expr a, ji_expr b) {
-    if (either_real(x, a, b))
+    if (ji_either_real(x, a, b))
         return ji_expr_make(x, JI_EXPR_REAL_MUL, 2, (ji_expr[]){a, b});
     if (a == 1 || b == 1)
         return a == 1 ? b : a;
@@ -243,7 +239,7 @@ static ji_expr divide_monomial(ji_exprs *x, ji_expr a, const monomial *divisor) 
 }
 
 ji_expr ji_expr_exact_div(ji_exprs *x, ji_expr a, ji_expr b) {
-    if (b == 0 || either_real(x, a, b))
+    if (b == 0 || ji_either_real(x, a, b))
         return JI_NO_EXPR;
     if (b == 1 || a == b)
         return b == 1 ? a : 1;
