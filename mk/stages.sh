@@ -3,6 +3,8 @@
 # A target that fails without counting a failure, as when it does not build, counts as one.
 set -u
 
+make=${MAKE:-make}
+unset MAKE # it may carry options, which would otherwise reach every $(MAKE) below
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 passed=0
@@ -17,7 +19,7 @@ add() {
 
 for stage; do
     echo "== $stage"
-    { ${MAKE:-make} "$stage"; echo $? > "$work/status"; } | tee "$work/output"
+    { $make "$stage"; echo $? > "$work/status"; } | tee "$work/output"
     before=$failed
     counts=$(sed -nE 's/^([0-9]+) passed, ([0-9]+) failed, ([0-9]+) skipped$/\1 \2 \3/p' \
         "$work/output" | tail -n 1)
