@@ -119,7 +119,8 @@ ROW(rms_norm, FLOATS, RELATIVE(16)) {
 ROW(group_norm, FLOATS, NEAR(32, 1)) {
     ji_value mean = NULL;
     ji_value rstd = NULL;
-    OUT(ji_group_norm(g, IN("m, 6, n", PLAIN), 2, IN("6", UNIT), IN("6", UNIT), 1e-5, &mean, &rstd));
+    OUT(ji_group_norm(g, IN("m, 6, n", PLAIN), 2, IN("6", UNIT), IN("6", UNIT), 1e-5, &mean,
+                      &rstd));
     OUT(mean);
     OUT(rstd);
     OUT(ji_group_norm(g, IN("2, 3 * k, 2, m", PLAIN), 3, NULL, NULL, 1e-5, NULL, NULL));

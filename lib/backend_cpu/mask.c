@@ -5,8 +5,8 @@ static bool narrow_bounds(ji_exprs *x, ji_expr condition, const ji_expr *variabl
     const ji_expr_node *node = ji_expr_node_of(x, condition);
     if (node && node->has_indirect)
         return false;
-    if (!ji_expr_mentions(x, condition, variables[0]) &&
-        !ji_expr_mentions(x, condition, variables[1])) {
+    if (!node || (!ji_expr_mentions(x, condition, variables[0]) &&
+                  !ji_expr_mentions(x, condition, variables[1]))) {
         b->end[0] = ji_expr_select(x, condition, b->end[0], 0);
         return true;
     }

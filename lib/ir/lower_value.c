@@ -7,7 +7,7 @@
 const ji_scalar *ji_broadcast_at(ji_lowering *lowering, ji_value node, int32_t rank,
                                  const ji_expr *shape, const ji_expr *index, ji_expr mask) {
     ji_exprs *x = lowering->x;
-    ji_expr own[JI_MAX_RANK];
+    ji_expr own[JI_MAX_RANK] = {0};
     for (int32_t axis = 0, from = rank - node->rank; axis < node->rank; axis++, from++) {
         ji_expr size = node->shape[axis];
         own[axis] = index[from];

@@ -44,6 +44,7 @@ const ji_scalar *ji_scalar_intern(ji_loops *l, ji_scalar scalar) {
 
 static const ji_scalar *fold_check(ji_loops *l, const ji_scalar *check) {
     const ji_scalar *a = check->operands[0];
+    JI_ASSERT(l->arena, a != NULL);
     ji_expr e = JI_NO_EXPR;
     if (a->kind == JI_SCALAR_EXPR || a->kind == JI_SCALAR_CONSTANT)
         e = a->kind == JI_SCALAR_EXPR ? a->index : (int64_t)a->bits;
