@@ -48,7 +48,7 @@ TEST(shapes_a_mask_from_lengths) {
         CHECK_EQUAL(ji_tensor_dtype(mask), JI_BOOL);
         CHECK_EQUAL(ji_tensor_shape(mask)[0], batches[i]);
         CHECK_EQUAL(ji_tensor_shape(mask)[1], widths[i]);
-        for (int64_t at = 0; at < ji_tensor_count(mask); at++)
+        for (int64_t at = 0; at < batches[i] * widths[i]; at++)
             CHECK_EQUAL(test_get(mask, at), at % widths[i] >= (int64_t)cases[i][at / widths[i]]);
         ji_tensor_free(mask);
     }
