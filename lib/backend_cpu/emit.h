@@ -10,6 +10,10 @@
 #include "backend_cpu/tile/abi.h"
 #include "codegen/unit.h"
 
+enum {
+    JI_CACHED_POINTS = 1 << 20,
+};
+
 typedef struct ji_nest {
     ji_axis_list outer;
     ji_axis_list inner;

@@ -48,6 +48,21 @@ static const char *ahead_down_columns(ji_function *f, ji_expr offset) {
     return step ? ji_format(f->l->arena, "tile.rows * %s", ji_c_index(f->unit, step)) : NULL;
 }
 
+/* Squares jump about in memory in a way that the hardware's prefetcher does not follow. */
+static void fetch_next_square(ji_function *f, const ji_buffer *buffer, ji_place place,
+                              ji_linear_form form) {
+    ji_unit *unit = f->unit;
+    ji_expr is_large = ji_expr_lt(f->l->x, JI_CACHED_POINTS, ji_buffer_count(f->l, buffer));
+    bool has_runs =
+        form.row_step != 0 && form.col_step != 0 && (form.row_step == 1 || form.col_step == 1);
+    if (is_large == 0 || !has_runs || unit->kernel->form != JI_FORM_MAP)
+        return;
+    int width = (int)ji_dtype_bytes(buffer->dtype);
+    ji_emit(f, &f->head, NULL, NULL, NULL, "if (%s)\n    %s(&tile, %s, %s * %dLL, %s * %dLL);",
+            ji_c_index(unit, is_large), ji_import(unit, "ji_fetch_beside", "fetch_beside"),
+            place.address, place.row_step, width, place.col_step, width);
+}
+
 static ji_place place_of(ji_function *f, const ji_buffer *buffer, ji_expr offset, ji_stage stage) {
     ji_linear_form form = ji_form_at(f, offset, stage);
     JI_ASSERT(f->l->arena, form.rest == 0);
@@ -56,6 +71,8 @@ static ji_place place_of(ji_function *f, const ji_buffer *buffer, ji_expr offset
     place.col_step = ji_c_index(f->unit, form.col_step);
     bool rows_adjoin = !f->nest.partial && form.row_step == ji_col_axis(&f->nest).extent;
     place.is_dense = form.col_step == 1 && (stage != JI_STAGE_TILE || !f->row || rows_adjoin);
+    if (stage == JI_STAGE_TILE && f->nest.transposed)
+        fetch_next_square(f, buffer, place, form);
     if (stage != JI_STAGE_TILE || f->nest.transposed || form.col_step == 0)
         return place;
     if (f->nest.outer_gives_columns)

@@ -4,7 +4,6 @@
 enum {
     TRANSPOSED_COLS = 32,
     LANES_PER_PART = 16, /* so that threads do not share a cache line of results */
-    CACHED_POINTS = 1 << 20,
 };
 
 ji_function ji_start_function(ji_unit *unit, ji_nest nest) {
@@ -60,7 +59,7 @@ static void open_loop(ji_function *f, ji_statements *code, bool is_outer) {
  * next. */
 static void fetch_ahead(ji_function *f, ji_statements *code) {
     ji_expr points = ji_axes_extent(f->l, f->unit->kernel->axes);
-    bool may_pay = f->nest.outer_gives_columns && ji_expr_high(f->l->x, points) > CACHED_POINTS;
+    bool may_pay = f->nest.outer_gives_columns && ji_expr_high(f->l->x, points) > JI_CACHED_POINTS;
     if (f->streams.count == 0 || !(f->has_slow_routine || may_pay))
         return;
     for (int32_t i = 0; i < f->streams.count; i++)
@@ -69,7 +68,7 @@ static void fetch_ahead(ji_function *f, ji_statements *code) {
     ji_emit(f, code, NULL, NULL, NULL, "tile.streams = %d;", f->streams.count);
     if (!f->has_slow_routine)
         ji_emit(f, code, NULL, NULL, NULL, "if (%s > %d)\n    %s(&tile);",
-                ji_c_index(f->unit, points), CACHED_POINTS,
+                ji_c_index(f->unit, points), JI_CACHED_POINTS,
                 ji_import(f->unit, "ji_fetch", "fetch"));
 }
 

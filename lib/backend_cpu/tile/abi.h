@@ -89,6 +89,9 @@ typedef void ji_check_divisor(ji_tile *t, void *out, const void *divisors, ji_fa
 /* fetch takes the streams, for a tile that has no slow routine. */
 typedef void ji_fetch(ji_tile *t);
 
+/* fetch_beside fetches the tile that follows this one along its rows. Steps count bytes. */
+typedef void ji_fetch_beside(ji_tile *t, const void *corner, int64_t row_step, int64_t col_step);
+
 /* ---- Moves. Steps and offsets count elements, and may be zero or negative.
  * load_<bits> returns `from` itself where the data is dense, and otherwise `scratch`, filled.
  * copy_<bits> always fills `scratch`. */

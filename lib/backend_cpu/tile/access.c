@@ -80,6 +80,19 @@ static void fetch(ji_tile *t) {
     t->streams = 0;
 }
 
+/* The tile is runs of elements, along whichever of its steps is the shorter. */
+static void fetch_beside(ji_tile *t, const void *corner, int64_t row_step, int64_t col_step) {
+    const bool by_rows = col_step < row_step;
+    const int64_t runs = by_rows ? t->rows : t->cols;
+    const int64_t bytes = by_rows ? t->cols * col_step : t->rows * row_step;
+    for (int64_t run = 0; run < runs; run++) {
+        uint64_t start =
+            (uint64_t)t->cols * col_step + (uint64_t)run * (by_rows ? row_step : col_step);
+        for (int64_t at = bytes - 1; at >= 0; at -= JI_LINE)
+            __builtin_prefetch(address(corner, start + at, 1));
+    }
+}
+
 /* ---- Clipped. */
 
 typedef struct window {
@@ -241,5 +254,6 @@ SIZED_ROUTINES(64)
 
 JI_ROUTINE_TABLE(access,
     LIST_SIZED(32) LIST_SIZED(64) LIST_SIZED(16) LIST_SIZED(8) JI_ROUTINE(inside_bool) JI_ROUTINE(fetch)
+    JI_ROUTINE(fetch_beside)
     LIST_SCATTERS(f32) LIST_SCATTERS(f64) LIST_SCATTERS(i32) LIST_SCATTERS(i64) LIST_SCATTERS(u64))
 /* clang-format on */
