@@ -240,3 +240,12 @@ TEST(fusion_takes_a_very_long_chain) {
     CHECK(ji_count(program, JI_COUNTER_KERNELS) < 1000);
     ji_program_free(program);
 }
+
+TEST(fusion_takes_a_transposed_operand_too_large_for_the_caches) {
+    ji_graph *g = ji_graph_new();
+    ji_value x = ji_input(g, "x", JI_F32, "n, n");
+    ji_output(g, "y", ji_sub(g, x, ji_transpose(g, x, 0, 1)));
+    ji_program *program = run_once(g, test_tensor(1, JI_F32, JI_LIST(1031, 1031)));
+    CHECK_CONTAINS(ji_program_source(program, 0), "fetch_beside(");
+    ji_program_free(program);
+}

@@ -284,3 +284,29 @@ TEST_TABLE(quotas) {
     for (int32_t i = 0; i < JI_COUNT(quota_cases); i++)
         test_register(quota_cases[i].name, check_quota, &quota_cases[i]);
 }
+
+static atomic_int worker_cpus;
+
+/* The owner's task waits, so that a worker has to take the other. */
+static void count_a_workers_cpus(void *owner, int32_t index) {
+    cpu_set_t mask;
+    if (index == 0) {
+        while (!worker_cpus)
+            sched_yield();
+    } else if (!pthread_equal(pthread_self(), *(pthread_t *)owner)) {
+        worker_cpus = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : -1;
+    }
+}
+
+TEST(pool_keeps_workers_off_the_callers_cpu) {
+    cpu_set_t before;
+    cpu_set_t after;
+    CHECK_EQUAL(sched_getaffinity(0, sizeof before, &before), 0);
+    if (CPU_COUNT(&before) < 2)
+        test_skip("this process has one CPU");
+    pthread_t self = pthread_self();
+    ji_parallel_for(2, count_a_workers_cpus, &self);
+    CHECK_EQUAL(worker_cpus, CPU_COUNT(&before) - 1);
+    CHECK_EQUAL(sched_getaffinity(0, sizeof after, &after), 0);
+    CHECK(CPU_EQUAL(&before, &after));
+}

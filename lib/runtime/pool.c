@@ -59,6 +59,7 @@ static struct {
     bool watches_forks;
     int32_t thread_limit; /* 0 until the first launch */
     int32_t worker_count;
+    int avoided_cpu; /* by all the workers, or -1 */
     pthread_t workers[MOST_THREADS];
 } pool;
 
@@ -180,6 +181,7 @@ static void start_workers(int32_t threads) {
         pool.thread_limit = ready ? allowed_cpus() : 1;
     }
     while (pool.worker_count + 1 < JI_MIN(threads, pool.thread_limit)) {
+        pool.avoided_cpu = -1;
         if (start_worker(&pool.workers[pool.worker_count]))
             pool.worker_count++;
         else
@@ -200,6 +202,21 @@ __attribute__((destructor)) static void stop_workers(void) {
 
 /* ---- Launches */
 
+/* The scheduler tends to wake a thread on its waker's CPU, and takes milliseconds to part the two.
+ * So workers get the owner's other CPUs. */
+static void keep_workers_apart(void) {
+    int cpu = sched_getcpu();
+    if (cpu < 0 || cpu == pool.avoided_cpu)
+        return;
+    pool.avoided_cpu = cpu;
+    cpu_set_t others;
+    if (sched_getaffinity(0, sizeof others, &others) != 0 || CPU_COUNT(&others) < 2)
+        return;
+    CPU_CLR(cpu, &others);
+    for (int32_t i = 0; i < pool.worker_count; i++)
+        pthread_setaffinity_np(pool.workers[i], sizeof others, &others);
+}
+
 static void await_workers(void) {
     if (poll_briefly(is_finished))
         return;
@@ -212,6 +229,7 @@ static void await_workers(void) {
 
 static void launch(int32_t count, void (*task)(void *argument, int32_t index), void *argument) {
     start_workers(count);
+    keep_workers_apart();
     pool.count = count;
     pool.task = task;
     pool.argument = argument;
