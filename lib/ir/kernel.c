@@ -29,6 +29,14 @@ ji_expr ji_buffer_count(ji_loops *l, const ji_buffer *buffer) {
     return ji_expr_product(l->x, buffer->rank, buffer->shape);
 }
 
+int32_t ji_buffer_minor_axis(const ji_buffer *buffer) {
+    for (int32_t axis = buffer->rank - 1; axis >= 0; axis--) {
+        if (buffer->strides[axis] == 1 && buffer->shape[axis] != 1)
+            return axis;
+    }
+    return buffer->rank - 1;
+}
+
 /* ---- Axes */
 
 ji_axis_list ji_axes_with_role(ji_loops *l, const ji_kernel *k, ji_role role) {

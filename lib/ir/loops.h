@@ -183,6 +183,7 @@ const ji_scalar *ji_scalar_fold(ji_loops *l, const ji_scalar *s);
 ji_buffer *ji_buffer_new(ji_loops *l, ji_dtype dtype, int32_t rank, const ji_expr *shape,
                          int32_t minor_axis); /* temporary, row-major but for its minor axis */
 ji_expr ji_buffer_count(ji_loops *l, const ji_buffer *buffer);
+int32_t ji_buffer_minor_axis(const ji_buffer *buffer); /* with stride 1, or else the last */
 
 static inline bool ji_is_inner(ji_role role) {
     return role >= JI_ROLE_INNER;

@@ -60,18 +60,10 @@ ji_buffer *ji_buffer_for(ji_lowering *lowering, ji_value node) {
     return buffer;
 }
 
-static int32_t minor_axis_of(const ji_buffer *buffer) {
-    for (int32_t axis = buffer->rank - 1; axis >= 0; axis--) {
-        if (buffer->strides[axis] == 1 && buffer->shape[axis] != 1)
-            return axis;
-    }
-    return buffer->rank - 1;
-}
-
 void ji_lower_map(ji_lowering *lowering, ji_value node, const ji_buffer *buffer) {
     ji_expr index[JI_MAX_RANK];
     ji_begin_kernel(lowering, JI_FORM_MAP, buffer->frozen);
-    ji_new_axes(lowering, buffer->rank, buffer->shape, minor_axis_of(buffer), index);
+    ji_new_axes(lowering, buffer->rank, buffer->shape, ji_buffer_minor_axis(buffer), index);
     const ji_scalar *value = ji_value_at(lowering, node, index, 1);
     ji_end_kernel(lowering, ji_store_at(lowering, buffer, index, value));
 }

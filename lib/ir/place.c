@@ -151,15 +151,6 @@ static void place_output(ji_lowering *lowering, ji_value output) {
 
 /* ---- Layout. A value keeps its inputs' innermost axis, so convolutions stay channels-last. */
 
-static int32_t unit_axis_of(const ji_lowering *lowering, ji_value node) {
-    const ji_buffer *buffer = lowering->places[node->id].buffer;
-    for (int32_t axis = node->rank - 1; buffer && axis >= 0; axis--) {
-        if (buffer->strides[axis] == 1 && node->shape[axis] != 1)
-            return axis;
-    }
-    return node->rank - 1;
-}
-
 static int32_t inherited_axis(const ji_lowering *lowering, ji_value node, ji_value input) {
     int32_t axis = lowering->places[input->id].minor_axis;
     if (input->rank == 0 || input->shape[axis] == 1)
@@ -183,7 +174,7 @@ static int32_t inherited_axis(const ji_lowering *lowering, ji_value node, ji_val
 static int32_t choose_minor_axis(const ji_lowering *lowering, ji_value node) {
     ji_op_class op_class = class_of(node);
     if (op_class == JI_CLASS_BUFFER)
-        return unit_axis_of(lowering, node);
+        return ji_buffer_minor_axis(lowering->places[node->id].buffer);
     if (lowering->places[node->id].row_major)
         return node->rank - 1;
     if (node->op == JI_OP_CONV)
