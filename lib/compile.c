@@ -1,4 +1,6 @@
 /* The pipeline: from a graph and a signature to an executable, by way of the cache. */
+#include "compile.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -6,15 +8,11 @@
 #include "debug/dump.h"
 #include "embedded.h"
 #include "ir/lower.h"
-#include "program.h"
 #include "sched/sched.h"
 #include "tensor.h"
 
 typedef struct compilation {
-    const ji_program *program;
-    const ji_settings *settings;
-    const ji_backend *backend;
-    const ji_signature *signature;
+    ji_job job;
     ji_graph *typed;
     ji_graph *primitive; /* its arena serves every stage */
     ji_digest key;
@@ -28,10 +26,10 @@ static void check(const compilation *c, ji_status status) {
 
 /* ---- The key */
 
-static void print_weight_strides(ji_text *text, const ji_program *program) {
-    for (int32_t i = 0; i < program->graph->weights.count; i++) {
-        const ji_tensor *tensor = program->environment.weights[i];
-        ji_value node = program->graph->weights.items[i];
+static void print_weight_strides(ji_text *text, const ji_job *job) {
+    for (int32_t i = 0; i < job->graph->weights.count; i++) {
+        const ji_tensor *tensor = job->weights[i];
+        ji_value node = job->graph->weights.items[i];
         if (!tensor)
             ji_throw(text->arena, JI_ERROR_ARGUMENT,
                      "%s \"%s\" has no tensor: call ji_program_bind", ji_ops[node->op].name,
@@ -45,13 +43,13 @@ static void find_key(void *context) {
     compilation *c = context;
     ji_text text = {.arena = &c->primitive->arena};
     char identity[JI_PATH_CAPACITY * 2];
-    check(c, c->backend->identify(c->settings, identity, sizeof identity));
+    check(c, c->job.backend->identify(c->job.settings, identity, sizeof identity));
     ji_print(&text, "%s\n%s\n", ji_build_id, identity);
-    ji_settings_print_key(&text, c->settings);
-    ji_print_signature(&text, c->signature);
-    print_weight_strides(&text, c->program);
-    if (c->settings->cache || c->settings->dump[0])
-        ji_print_graph(&text, c->program->graph, false);
+    ji_settings_print_key(&text, c->job.settings);
+    ji_print_signature(&text, c->job.signature);
+    print_weight_strides(&text, &c->job);
+    if (c->job.settings->cache || c->job.settings->dump[0])
+        ji_print_graph(&text, c->job.graph, false);
     c->key = ji_hash128(text.data, text.length);
 }
 
@@ -61,34 +59,35 @@ static void find_key(void *context) {
 #define DUMP(c, stage, print)                                                                      \
     do {                                                                                           \
         ji_text text = {.arena = &(c)->primitive->arena};                                          \
-        if ((c)->settings->dump[0]) {                                                              \
+        if ((c)->job.settings->dump[0]) {                                                          \
             print;                                                                                 \
-            ji_dump((c)->settings->dump, (c)->key, stage, &text);                                  \
+            ji_dump((c)->job.settings->dump, (c)->key, stage, &text);                              \
         }                                                                                          \
     } while (0)
 
 static void verify_loops(const compilation *c, ji_loops *l) {
-    if (c->settings->verify)
+    if (c->job.settings->verify)
         ji_verify_loops(l);
 }
 
 static ji_loops *make_kernels(compilation *c) {
-    DUMP(c, "1-recorded.txt", ji_print_graph(&text, c->program->graph, true));
-    DUMP(c, "2-guards.txt", ji_print_signature(&text, c->signature));
+    DUMP(c, "1-recorded.txt", ji_print_graph(&text, c->job.graph, true));
+    DUMP(c, "2-guards.txt", ji_print_signature(&text, c->job.signature));
 
-    c->typed = ji_specialize(c->program->graph, c->signature, c->program->environment.weights);
+    c->typed = ji_specialize(c->job.graph, c->job.signature, c->job.weights);
     check(c, c->typed ? JI_OK : ji_last_status());
     DUMP(c, "3-specialized.txt", ji_print_graph(&text, c->typed, true));
 
-    check(c, ji_decompose(c->typed, c->primitive, c->backend->features));
+    check(c, ji_decompose(c->typed, c->primitive, c->job.backend->features));
     DUMP(c, "4-decomposed.txt", ji_print_graph(&text, c->primitive, true));
-    check(c, c->settings->verify ? ji_verify_decomposed(c->primitive) : JI_OK);
+    check(c, c->job.settings->verify ? ji_verify_decomposed(c->primitive) : JI_OK);
 
-    ji_loops *l = ji_lower(c->primitive, c->signature, c->settings->fuse, c->backend->features);
+    ji_loops *l =
+        ji_lower(c->primitive, c->job.signature, c->job.settings->fuse, c->job.backend->features);
     DUMP(c, "5-loops.txt", ji_print_loops(&text, l));
     verify_loops(c, l);
 
-    if (c->settings->fuse)
+    if (c->job.settings->fuse)
         ji_fuse(l);
     ji_prune(l);
     DUMP(c, "6-fused.txt", ji_print_loops(&text, l));
@@ -126,10 +125,10 @@ static void make_plan(void *context) {
     compilation *c = context;
     ji_module module = {.l = make_kernels(c), .source = {.arena = &c->primitive->arena}};
 
-    check(c, c->backend->generate(c->settings, &module));
+    check(c, c->job.backend->generate(c->job.settings, &module));
     ji_text_add(&module.source, "", 0);
     DUMP(c, "7-source.c", text = module.source);
-    show_source(c->settings, module.source.data);
+    show_source(c->job.settings, module.source.data);
 
     c->plan = ji_build_plan(&module);
     c->plan->source.items = module.source.data;
@@ -137,50 +136,87 @@ static void make_plan(void *context) {
     DUMP(c, "8-plan.txt", ji_print_plan(&text, c->plan));
 
     if (module.tasks.count)
-        check(c, c->backend->compile(c->settings, module.source.data, keep_binary, c));
+        check(c, c->job.backend->compile(c->job.settings, module.source.data, keep_binary, c));
 }
 
-/* ---- Compiling, or not having to */
+/* ---- Entry points */
 
-static ji_executable *load_cached(const compilation *c) {
+/* Every compile has a key, which also names its dumps. */
+static ji_status start(compilation *c, const ji_job *job) {
+    *c = (compilation){.job = *job, .primitive = ji_graph_new()};
+    return c->primitive ? ji_try(&c->primitive->arena, find_key, c) : ji_last_status();
+}
+
+static void finish(const compilation *c) {
+    ji_graph_free(c->primitive);
+    ji_graph_free(c->typed);
+}
+
+static void *pack_plan(compilation *c, size_t *bytes) {
+    bool made = ji_try(&c->primitive->arena, make_plan, c) == JI_OK;
+    return made ? ji_plan_pack(c->plan, bytes) : NULL;
+}
+
+void *ji_compile_plan(const ji_job *job, size_t *bytes) {
+    compilation c;
+    void *block = start(&c, job) == JI_OK ? pack_plan(&c, bytes) : NULL;
+    finish(&c);
+    return block;
+}
+
+typedef struct visitor {
+    compilation c;
+    void (*visit)(ji_loops *l, void *context);
+    void *context;
+} visitor;
+
+static void visit_kernels(void *context) {
+    visitor *v = context;
+    v->visit(make_kernels(&v->c), v->context);
+}
+
+ji_status ji_visit_kernels(const ji_job *job, void (*visit)(ji_loops *l, void *context),
+                           void *context) {
+    visitor v = {.visit = visit, .context = context};
+    ji_status status = start(&v.c, job);
+    if (status == JI_OK)
+        status = ji_try(&v.c.primitive->arena, visit_kernels, &v);
+    finish(&v.c);
+    return status;
+}
+
+static ji_executable *load_cached(const compilation *c, const ji_environment *environment) {
+    const ji_settings *settings = c->job.settings;
     size_t bytes = 0;
-    void *block = c->settings->dump[0] ? NULL : ji_cache_get(c->settings, c->key, &bytes);
-    ji_executable *e = block ? ji_executable_open(&c->program->environment, block, bytes) : NULL;
+    void *block = settings->dump[0] ? NULL : ji_cache_get(settings, c->key, &bytes);
+    ji_executable *e = block ? ji_executable_open(environment, block, bytes) : NULL;
     if (e)
-        show_source(c->settings, e->plan.source.items);
+        show_source(settings, e->plan.source.items);
     return e;
 }
 
-static ji_executable *compile_anew(compilation *c) {
-    if (ji_try(&c->primitive->arena, make_plan, c) != JI_OK)
-        return NULL;
+static ji_executable *compile_anew(compilation *c, const ji_environment *environment) {
     size_t bytes = 0;
-    void *block = ji_plan_pack(c->plan, &bytes);
-    ji_executable *e = block ? ji_executable_open(&c->program->environment, block, bytes) : NULL;
+    void *block = pack_plan(c, &bytes);
+    ji_executable *e = block ? ji_executable_open(environment, block, bytes) : NULL;
     if (e)
-        ji_cache_put(c->settings, c->key, block, bytes);
+        ji_cache_put(c->job.settings, c->key, block, bytes);
     return e;
 }
 
 ji_executable *ji_make_executable(ji_program *program, const ji_signature *signature) {
-    int64_t start = ji_clock_ns();
-    compilation c = {
-        .program = program,
-        .settings = &program->settings,
-        .backend = program->environment.backend,
-        .signature = signature,
-        .primitive = ji_graph_new(),
-    };
+    int64_t start_ns = ji_clock_ns();
+    ji_job job = ji_job_of(program, signature);
+    compilation c;
     ji_executable *cached = NULL;
     ji_executable *e = NULL;
-    if (c.primitive && ji_try(&c.primitive->arena, find_key, &c) == JI_OK) {
-        cached = load_cached(&c);
-        e = cached ? cached : compile_anew(&c);
+    if (start(&c, &job) == JI_OK) {
+        cached = load_cached(&c, &program->environment);
+        e = cached ? cached : compile_anew(&c, &program->environment);
     }
-    ji_graph_free(c.primitive);
-    ji_graph_free(c.typed);
+    finish(&c);
 
-    int64_t counts[JI_COUNTERS] = {[JI_COUNTER_COMPILE_NS] = ji_clock_ns() - start};
+    int64_t counts[JI_COUNTERS] = {[JI_COUNTER_COMPILE_NS] = ji_clock_ns() - start_ns};
     counts[cached ? JI_COUNTER_CACHE_HITS : JI_COUNTER_COMPILES] = e != NULL;
     counts[JI_COUNTER_KERNELS] = e ? e->kernel_count : 0;
     ji_add_counts(program, counts);

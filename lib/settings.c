@@ -18,6 +18,14 @@
     X(compiler, CHOICE("tcc", "cc"), "tcc", true,                                                  \
       "What compiles CPU kernels: libtcc in memory, or the host's C compiler.")                    \
     X(cc, TEXT, "cc", false, "The host's C compiler: a path, or a name to find on PATH.")          \
+    X(cc_aarch64, TEXT, "aarch64-linux-gnu-gcc", false,                                            \
+      "The C compiler for Linux AArch64 packages.")                                                \
+    X(cc_windows, TEXT, "x86_64-w64-mingw32-gcc", false,                                           \
+      "The C compiler for Windows packages.")                                                      \
+    X(cc_pdb, TEXT, "clang", false,                                                                \
+      "The clang that compiles Windows packages with debug symbols.")                              \
+    X(debug_symbol, FLAG, "off", true,                                                             \
+      "Build kernels with debug information, which takes a C compiler.")                           \
     X(isa, CHOICE("auto", "baseline", "avx2", "avx512"), "auto", true,                             \
       "The instruction set of CPU kernels; auto takes the best that the CPU has.")                 \
     X(threads, COUNT(4096), "0", false,                                                            \
@@ -27,10 +35,14 @@
       "The GPU architecture to compile for, such as 90; 0 takes the device's.")                    \
     X(cuda_graphs, FLAG, "on", false, "Replay repeated runs as CUDA graphs.")                      \
     X(tf32, FLAG, "off", true, "Let f32 contractions on a GPU round their operands to TF32.")      \
-    X(autotune_ms, COUNT(3600000), "2000", true,                                                      \
+    X(autotune_ms, COUNT(3600000), "2000", true,                                                   \
       "The time that a compile may spend on timing GPU kernels to choose among them.")             \
-    X(tiling_rank, COUNT(15), "0", true,                                                          \
-      "Cut GPU matrix products into the tiles that rank this far below the best, for tests.")                       \
+    X(tiling_rank, COUNT(15), "0", true,                                                           \
+      "Cut GPU matrix products into the tiles that rank this far below the best, for tests.")      \
+    X(plugins, TEXT, "", false,                                                                    \
+      "Shared libraries to load before a device is looked up, between colons.")                    \
+    X(overrides, TEXT, "", true,                                                                   \
+      "Code to emit in place of ops: a line of device:op=expression for each.")                    \
     X(fuse, FLAG, "on", true, "Fuse ops into shared kernels.")                                     \
     X(verify, FLAG, "off", false, "Check the compiler's invariants after each stage.")             \
     X(checked, FLAG, "off", false, "Have each run wait for its device and report faults at once.") \
@@ -41,7 +53,13 @@
     X(cache_size, BYTES, "1G", false, "The most that the cache's file may grow to.")               \
     X(debug, FLAG, "off", false, "Log generated kernels, and why the cache could not be used.")    \
     X(log_recompiles, FLAG, "off", false, "Log why each new variant of a program was needed.")     \
-    X(dump, TEXT, "", false, "A folder to write every stage of each compile to; none if empty.")
+    X(dump, TEXT, "", false, "A folder to write every stage of each compile to; none if empty.")   \
+    X(repro, CHOICE("off", "error", "crash", "accuracy"), "off", false,                            \
+      "Write a repro folder on failures of this kind, and of those before it.")                    \
+    X(repro_stage, CHOICE("recorded", "decomposed"), "recorded", false,                            \
+      "Which form of the graph a repro holds.")                                                    \
+    X(repro_dir, TEXT, "jitind-repros", false,                                                     \
+      "The folder that repro folders go in.")
 /* clang-format on */
 
 #define TEXT .type = &text_type
@@ -72,7 +90,7 @@ struct setting {
 };
 
 enum {
-    VALUE_CAPACITY = JI_PATH_CAPACITY
+    VALUE_CAPACITY = JI_LIST_CAPACITY
 };
 
 /* ---- Words */

@@ -6,7 +6,8 @@
 
 enum {
     JI_NAME_CAPACITY = 64,
-    JI_PATH_CAPACITY = 1024
+    JI_PATH_CAPACITY = 1024,
+    JI_LIST_CAPACITY = 4096
 };
 
 typedef enum ji_compiler_choice {
@@ -21,12 +22,28 @@ typedef enum ji_isa {
     JI_ISA_AVX512
 } ji_isa;
 
+typedef enum ji_repro_choice {
+    JI_REPRO_OFF,
+    JI_REPRO_ERROR,
+    JI_REPRO_CRASH,
+    JI_REPRO_ACCURACY
+} ji_repro_choice;
+
+typedef enum ji_stage {
+    JI_STAGE_RECORDED,
+    JI_STAGE_DECOMPOSED
+} ji_stage;
+
 /* Plain data: assignment copies it. */
 struct ji_settings {
     char device[JI_NAME_CAPACITY];
     int64_t device_index;
     int32_t compiler; /* a ji_compiler_choice */
     char cc[JI_PATH_CAPACITY];
+    char cc_aarch64[JI_PATH_CAPACITY];
+    char cc_windows[JI_PATH_CAPACITY];
+    char cc_pdb[JI_PATH_CAPACITY];
+    bool debug_symbol;
     int32_t isa;                  /* a ji_isa */
     int64_t threads;              /* 0: as many as the process may use */
     char nvrtc[JI_PATH_CAPACITY]; /* empty: search for it */
@@ -35,6 +52,8 @@ struct ji_settings {
     bool tf32;
     int64_t autotune_ms;
     int64_t tiling_rank;
+    char plugins[JI_LIST_CAPACITY];
+    char overrides[JI_LIST_CAPACITY];
     bool fuse;
     bool verify;
     bool checked;
@@ -45,6 +64,9 @@ struct ji_settings {
     bool debug;
     bool log_recompiles;
     char dump[JI_PATH_CAPACITY];
+    int32_t repro;       /* a ji_repro_choice */
+    int32_t repro_stage; /* a ji_stage */
+    char repro_dir[JI_PATH_CAPACITY];
 };
 
 /* Copies the process's settings. Fails if the environment holds a bad value. */

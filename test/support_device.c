@@ -7,7 +7,7 @@
 #include "backend_cpu/toolchain.h"
 #include "backend_cuda/backend.h"
 #include "backend_cuda/nvrtc.h"
-#include "program.h"
+#include "compile.h"
 #include "support.h"
 
 enum {
@@ -274,7 +274,7 @@ void test_compile_for_gpu(ji_graph *graph, ji_tensor *const *inputs, int32_t arc
     CHECK(program);
     program->environment.backend = &hybrid;
     program->settings.cuda_arch = architecture;
-    ji_signature *signature = ji_guards_for(graph, inputs, false, 0, NULL);
+    ji_signature *signature = ji_guards_for(&program->ports, inputs, false, 0, NULL);
     CHECK(signature);
     ji_executable *with_no_kernels = ji_make_executable(program, signature);
     if (!with_no_kernels && ji_last_status() != JI_ERROR_CALLBACK)

@@ -16,6 +16,7 @@ typedef struct execution {
     const ji_run_spec *run;
     ji_workspace *w;
     int64_t *counts;
+    const ji_observer *observer;
     int32_t outputs_found;
 } execution;
 
@@ -297,6 +298,16 @@ static ji_status take_step(execution *x, const ji_step *step, void *entry) {
     }
 }
 
+static ji_status observe_step(execution *x, const ji_step *step, void *entry) {
+    if (step->kind != JI_STEP_LAUNCH && step->kind != JI_STEP_EXTERN)
+        return take_step(x, step, entry);
+    int64_t start = ji_clock_ns();
+    if (take_step(x, step, entry) != JI_OK || flush(x, true) != JI_OK)
+        return ji_last_status();
+    x->observer->saw(x->observer->context, x->plan, step, x->w->registers, start, ji_clock_ns());
+    return JI_OK;
+}
+
 static ji_status take_steps(execution *x, int32_t count, const ji_step *steps, void **entries) {
     ji_status status = JI_OK;
     find_outside_buffers(x);
@@ -305,7 +316,7 @@ static ji_status take_steps(execution *x, int32_t count, const ji_step *steps, v
             break;
         status = operate(x, done, steps[i].operations);
         if (status == JI_OK)
-            status = take_step(x, &steps[i], entries[i]);
+            status = (x->observer ? observe_step : take_step)(x, &steps[i], entries[i]);
     }
     return status;
 }
@@ -336,7 +347,7 @@ ji_status ji_executable_prepare(ji_executable *e, void *stream) {
     }
     int64_t uncounted[JI_COUNTERS] = {0};
     ji_run_spec run = {.stream = stream, .checked = true};
-    execution x = {e, plan, e->environment, &run, ji_workspace_take(e, stream), uncounted, 0};
+    execution x = {e, plan, e->environment, &run, ji_workspace_take(e, stream), uncounted, NULL, 0};
     if (!x.w)
         return ji_last_status();
     ji_status status = carry_out(&x, plan->preparation.count, plan->preparation.items, e->entries);
@@ -344,9 +355,11 @@ ji_status ji_executable_prepare(ji_executable *e, void *stream) {
     return status;
 }
 
-ji_status ji_execute(ji_executable *e, const ji_run_spec *run, int64_t *counts) {
+ji_status ji_execute(ji_executable *e, const ji_run_spec *run, const ji_observer *observer,
+                     int64_t *counts) {
     const ji_plan *plan = &e->plan;
-    execution x = {e, plan, e->environment, run, ji_workspace_take(e, run->stream), NULL, 0};
+    execution x = {e,        plan, e->environment, run, ji_workspace_take(e, run->stream), NULL,
+                   observer, 0};
     if (!x.w)
         return ji_last_status();
     x.counts = counts;

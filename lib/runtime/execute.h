@@ -62,9 +62,17 @@ void ji_executable_close(ji_executable *e);
  * the stream, so that any other may use the results. */
 ji_status ji_executable_prepare(ji_executable *e, void *stream);
 
+/* Is told of each launch, and of each call to the host, once the device has done it. */
+typedef struct ji_observer {
+    void (*saw)(void *context, const ji_plan *plan, const ji_step *step, const int64_t *registers,
+                int64_t start_ns, int64_t end_ns);
+    void *context;
+} ji_observer;
+
 /* Inputs and outputs are in their declared order, and the inputs have passed the guards.
  * Adds to `counts`, which is indexed by ji_counter. */
-ji_status ji_execute(ji_executable *e, const ji_run_spec *run, int64_t *counts);
+ji_status ji_execute(ji_executable *e, const ji_run_spec *run, const ji_observer *observer,
+                     int64_t *counts);
 
 /* ---- What executable.c gives to execute.c: the state of one run, kept for later ones */
 

@@ -63,10 +63,10 @@ static bool input_passes(const ji_input_guard *guard, const ji_tensor *tensor, c
            miss(reason, "the strides of input \"%s\" follow another pattern", name);
 }
 
-bool ji_guards_hold(const ji_signature *signature, const ji_graph *g, ji_tensor *const *inputs,
-                    bool inputs_overlap, ji_text *reason) {
+bool ji_guards_hold(const ji_signature *signature, const ji_interface *ports,
+                    ji_tensor *const *inputs, bool inputs_overlap, ji_text *reason) {
     for (int32_t i = 0; i < signature->count; i++) {
-        if (!input_passes(&signature->inputs[i], inputs[i], g->inputs.items[i]->name, reason))
+        if (!input_passes(&signature->inputs[i], inputs[i], ports->inputs.items[i].name, reason))
             return false;
     }
     return inputs_overlap == signature->inputs_overlap ||
@@ -113,9 +113,10 @@ static int64_t guard_for(int64_t size, const int64_t *earlier) {
     return size >= 2 ? JI_TRACE_FROM_2 : JI_TRACE_FROM_0;
 }
 
-ji_signature *ji_guards_for(const ji_graph *g, ji_tensor *const *inputs, bool inputs_overlap,
-                            int32_t earlier_count, const ji_signature *earlier) {
-    int32_t count = g->inputs.count;
+ji_signature *ji_guards_for(const ji_interface *ports, ji_tensor *const *inputs,
+                            bool inputs_overlap, int32_t earlier_count,
+                            const ji_signature *earlier) {
+    int32_t count = ports->inputs.count;
     ji_signature *signature =
         ji_allocate_zeroed(sizeof *signature + count * sizeof(ji_input_guard));
     if (!signature)
@@ -130,7 +131,7 @@ ji_signature *ji_guards_for(const ji_graph *g, ji_tensor *const *inputs, bool in
         guard->layout = generic ? (ji_layout){.unit_axis = -1} : layout_of(inputs[i]);
         for (int32_t axis = 0; axis < guard->rank; axis++) {
             const int64_t *before = earlier ? &earlier->inputs[i].sizes[axis] : NULL;
-            bool is_free = generic || !ji_is_traced(g->inputs.items[i], axis);
+            bool is_free = generic || !(ports->inputs.items[i].traced_axes >> axis & 1);
             guard->sizes[axis] =
                 is_free ? JI_TRACE_FROM_0 : guard_for(inputs[i]->shape[axis], before);
         }

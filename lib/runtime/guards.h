@@ -3,10 +3,11 @@
 #define JI_GUARDS_H
 
 #include "ir/signature.h"
+#include "runtime/interface.h"
 
 /* Whether the inputs pass. If they do not and `reason` is not NULL, prints why. */
-bool ji_guards_hold(const ji_signature *signature, const ji_graph *g, ji_tensor *const *inputs,
-                    bool inputs_overlap, ji_text *reason);
+bool ji_guards_hold(const ji_signature *signature, const ji_interface *ports,
+                    ji_tensor *const *inputs, bool inputs_overlap, ji_text *reason);
 
 /* Whether the signature is for inputs with these dtypes and ranks, and with this overlap. */
 bool ji_guards_are_akin(const ji_signature *signature, ji_tensor *const *inputs,
@@ -15,8 +16,9 @@ bool ji_guards_are_akin(const ji_signature *signature, ji_tensor *const *inputs,
 /* A signature that the inputs pass, for ji_release, or NULL. With no `earlier` one that is akin it
  * is as narrow as can be. After one, the sizes that differ become dynamic. After two or more, it
  * lets any sizes and strides through. */
-ji_signature *ji_guards_for(const ji_graph *g, ji_tensor *const *inputs, bool inputs_overlap,
-                            int32_t earlier_count, const ji_signature *earlier);
+ji_signature *ji_guards_for(const ji_interface *ports, ji_tensor *const *inputs,
+                            bool inputs_overlap, int32_t earlier_count,
+                            const ji_signature *earlier);
 
 void ji_print_signature(ji_text *text, const ji_signature *signature);
 

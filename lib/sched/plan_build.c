@@ -93,6 +93,7 @@ static ji_expr bytes_moved(ji_loops *l, const ji_task *task) {
 static void add_launch(ji_planner *p, const ji_task *task) {
     ji_step step = {.kind = JI_STEP_LAUNCH, .scratch_bytes = task->scratch_bytes};
     step.text = add_string(p, task->entry);
+    step.label = add_string(p, ji_kernel_label(p->l, task->kernel));
     step.buffers = ji_acquire_buffers(p, task->buffers);
     step.sizes = ji_registers_for(p, task->sizes.count, task->sizes.items);
     step.work = ji_register_for(p, task->work);

@@ -1,5 +1,5 @@
 /* Making and freeing programs, binding data to them, and reading what they have done. */
-#include "program.h"
+#include "runtime/program.h"
 
 #include <string.h>
 
@@ -25,36 +25,23 @@ int64_t ji_count(const ji_program *program, ji_counter counter) {
 
 /* ---- Making */
 
-static ji_status check_weight(const ji_program *program, ji_value node, const ji_tensor *tensor) {
+static ji_status check_weight(const ji_program *program, const ji_weight_port *port,
+                              const ji_tensor *tensor) {
     if (tensor->backend != program->environment.device)
         return ji_fail(JI_ERROR_ARGUMENT, "\"%s\" is on \"%s\", but the program runs on \"%s\"",
-                       node->name, ji_tensor_device(tensor), program->settings.device);
+                       port->name, ji_tensor_device(tensor), program->settings.device);
     if (!ji_is_at_home(&program->environment, tensor))
         return ji_fail(JI_ERROR_ARGUMENT,
-                       "\"%s\" is on device %d, but the program runs on device %d", node->name,
+                       "\"%s\" is on device %d, but the program runs on device %d", port->name,
                        tensor->device_index, program->environment.device_index);
-    if (tensor->dtype != node->dtype)
-        return ji_fail(JI_ERROR_TYPE, "\"%s\" is %s, not %s", node->name,
-                       ji_dtype_name(node->dtype), ji_dtype_name(tensor->dtype));
-    if (tensor->rank != node->rank ||
-        memcmp(tensor->shape, node->shape, node->rank * sizeof *node->shape) != 0)
-        return ji_fail(JI_ERROR_SHAPE, "\"%s\" was declared with another shape", node->name);
+    if (tensor->dtype != port->dtype)
+        return ji_fail(JI_ERROR_TYPE, "\"%s\" is %s, not %s", port->name,
+                       ji_dtype_name(port->dtype), ji_dtype_name(tensor->dtype));
+    if (tensor->rank != port->rank ||
+        memcmp(tensor->shape, port->shape, port->rank * sizeof *port->shape) != 0)
+        return ji_fail(JI_ERROR_SHAPE, "\"%s\" was declared with another shape", port->name);
     if (!tensor->data && ji_tensor_count(tensor) > 0)
-        return ji_fail(JI_ERROR_ARGUMENT, "the tensor for \"%s\" has no data", node->name);
-    return JI_OK;
-}
-
-static ji_status take_weights(ji_program *program) {
-    const ji_value_list *weights = &program->graph->weights;
-    program->environment.weights = ji_allocate_zeroed(weights->count * sizeof(ji_tensor *));
-    if (!program->environment.weights)
-        return ji_last_status();
-    for (int32_t i = 0; i < weights->count; i++) {
-        ji_value node = weights->items[i];
-        if (node->tensor && check_weight(program, node, node->tensor) != JI_OK)
-            return ji_last_status();
-        program->environment.weights[i] = ji_tensor_retain(node->tensor);
-    }
+        return ji_fail(JI_ERROR_ARGUMENT, "the tensor for \"%s\" has no data", port->name);
     return JI_OK;
 }
 
@@ -64,39 +51,26 @@ static ji_tensor *on_device(const ji_environment *environment, ji_tensor *consta
     return ji_tensor_to(constant, environment->device->name, environment->device_index, NULL);
 }
 
-static ji_status take_constants(ji_program *program) {
-    const ji_value_list *nodes = &program->graph->nodes;
-    size_t count = 0;
-    for (int32_t id = 0; id < nodes->count; id++)
-        count += nodes->items[id]->op == JI_OP_CONSTANT;
-    program->environment.constants = ji_allocate(count * sizeof(ji_tensor *));
-    if (!program->environment.constants)
+ji_status ji_program_take_data(ji_program *program, ji_tensor *const *weights,
+                               int32_t constant_count, ji_tensor *const *constants) {
+    ji_environment *environment = &program->environment;
+    int32_t weight_count = program->ports.weights.count;
+    environment->weights = ji_allocate_zeroed(weight_count * sizeof(ji_tensor *));
+    environment->constants = ji_allocate(constant_count * sizeof(ji_tensor *));
+    if (!environment->weights || !environment->constants)
         return ji_last_status();
-    for (int32_t id = 0; id < nodes->count; id++) {
-        if (nodes->items[id]->op != JI_OP_CONSTANT)
-            continue;
-        ji_tensor *constant = on_device(&program->environment, nodes->items[id]->tensor);
+    for (int32_t i = 0; i < weight_count; i++) {
+        const ji_weight_port *port = &program->ports.weights.items[i];
+        if (weights[i] && check_weight(program, port, weights[i]) != JI_OK)
+            return ji_last_status();
+        environment->weights[i] = ji_tensor_retain(weights[i]);
+    }
+    for (int32_t i = 0; i < constant_count; i++) {
+        ji_tensor *constant = on_device(environment, constants[i]);
         if (!constant)
             return ji_last_status();
-        program->environment.constants[program->constant_count++] = constant;
+        environment->constants[program->constant_count++] = constant;
     }
-    return JI_OK;
-}
-
-static int32_t place_in(const ji_value_list *list, ji_value node) {
-    int32_t place = 0;
-    while (list->items[place] != node)
-        place++;
-    return place;
-}
-
-static ji_status find_updated_inputs(ji_program *program) {
-    const ji_graph *g = program->graph;
-    program->updated_inputs = ji_allocate(g->updates.count * sizeof(int32_t));
-    if (!program->updated_inputs)
-        return ji_last_status();
-    for (int32_t i = 0; i < g->updates.count; i++)
-        program->updated_inputs[i] = place_in(&g->inputs, g->updates.items[i]->inputs[0]);
     return JI_OK;
 }
 
@@ -120,31 +94,29 @@ static ji_status set_up(ji_program *program, const ji_settings *settings) {
     program->environment.device = backend == &ji_backend_cpu ? NULL : backend;
     program->environment.device_index = (int32_t)program->settings.device_index;
     program->environment.settings = &program->settings;
-    bool done = backend && check_device(&program->environment) == JI_OK &&
-                take_weights(program) == JI_OK && take_constants(program) == JI_OK &&
-                find_updated_inputs(program) == JI_OK;
-    return done ? JI_OK : ji_last_status();
+    return backend ? check_device(&program->environment) : ji_last_status();
 }
 
-ji_program *ji_compile_with(ji_graph *graph, const ji_settings *settings) {
-    if (ji_graph_status(graph) != JI_OK)
-        return NULL;
+ji_program *ji_program_new(const ji_origin *origin, const ji_settings *settings) {
     ji_program *program = ji_allocate_zeroed(sizeof *program);
     if (!program)
         return NULL;
+    program->origin = origin;
     pthread_rwlock_init(&program->binding, NULL);
     pthread_mutex_init(&program->compiling, NULL);
-    program->graph = ji_graph_retain(graph);
-    if (set_up(program, settings) != JI_OK) {
-        ji_program_free(program);
-        return NULL;
-    }
-    graph->sealed = true;
-    return program;
+    if (set_up(program, settings) == JI_OK)
+        return program;
+    ji_program_free(program);
+    return NULL;
 }
 
-ji_program *ji_compile(ji_graph *graph) {
-    return ji_compile_with(graph, NULL);
+/* ---- Freeing */
+
+void ji_variant_free(ji_variant *variant) {
+    ji_executable_close(variant->executable);
+    ji_release(variant->signature);
+    ji_release(variant->reason);
+    ji_release(variant);
 }
 
 static void free_tensors(int32_t count, ji_tensor **tensors) {
@@ -166,10 +138,10 @@ void ji_program_free(ji_program *program) {
         ji_release(binding);
         binding = next;
     }
-    free_tensors(program->graph->weights.count, program->environment.weights);
+    free_tensors(program->ports.weights.count, program->environment.weights);
     free_tensors(program->constant_count, program->environment.constants);
-    ji_release(program->updated_inputs);
-    ji_graph_free(program->graph);
+    program->origin->release(program);
+    ji_arena_free(&program->arena);
     pthread_rwlock_destroy(&program->binding);
     pthread_mutex_destroy(&program->compiling);
     ji_release(program);
@@ -185,18 +157,22 @@ static bool have_one_layout(const ji_tensor *a, const ji_tensor *b) {
 ji_status ji_program_bind(ji_program *program, const char *name, ji_tensor *tensor) {
     if (!program || !name || !tensor)
         return ji_fail(JI_ERROR_ARGUMENT, "binding needs a program, a name and a tensor");
-    ji_value node = ji_graph_find(program->graph, JI_OP_WEIGHT, name);
-    if (!node)
+    const ji_interface *ports = &program->ports;
+    int32_t place = 0;
+    while (place < ports->weights.count && strcmp(ports->weights.items[place].name, name) != 0)
+        place++;
+    if (place == ports->weights.count)
         return ji_fail(JI_ERROR_ARGUMENT, "there is no weight or parameter named \"%s\"", name);
-    if (check_weight(program, node, tensor) != JI_OK)
+    const ji_weight_port *port = &ports->weights.items[place];
+    if (check_weight(program, port, tensor) != JI_OK)
         return ji_last_status();
-    ji_tensor **bound = &program->environment.weights[place_in(&program->graph->weights, node)];
+    ji_tensor **bound = &program->environment.weights[place];
     pthread_rwlock_wrlock(&program->binding);
     ji_tensor *old = *bound;
     *bound = ji_tensor_retain(tensor);
     for (ji_variant *variant = program->variants; variant; variant = variant->next) {
         variant->retired |= !have_one_layout(old, tensor);
-        variant->prepared = variant->prepared && node->op == JI_OP_PARAMETER;
+        variant->prepared = variant->prepared && port->is_live;
     }
     pthread_rwlock_unlock(&program->binding);
     ji_tensor_free(old);
@@ -226,24 +202,22 @@ ji_status ji_program_bind_extern(ji_program *program, const char *name,
 
 /* ---- Reading */
 
-static const char *name_at(const ji_value_list *list, int32_t index) {
-    return index >= 0 && index < list->count ? list->items[index]->name : NULL;
-}
-
 int32_t ji_program_input_count(const ji_program *program) {
-    return program ? program->graph->inputs.count : 0;
+    return program ? program->ports.inputs.count : 0;
 }
 
 int32_t ji_program_output_count(const ji_program *program) {
-    return program ? program->graph->outputs.count : 0;
+    return program ? program->ports.outputs.count : 0;
 }
 
 const char *ji_program_input_name(const ji_program *program, int32_t index) {
-    return program ? name_at(&program->graph->inputs, index) : NULL;
+    bool exists = index >= 0 && index < ji_program_input_count(program);
+    return exists ? program->ports.inputs.items[index].name : NULL;
 }
 
 const char *ji_program_output_name(const ji_program *program, int32_t index) {
-    return program ? name_at(&program->graph->outputs, index) : NULL;
+    bool exists = index >= 0 && index < ji_program_output_count(program);
+    return exists ? program->ports.outputs.items[index] : NULL;
 }
 
 static const ji_variant *variant_at(const ji_program *program, int32_t index) {

@@ -1,0 +1,38 @@
+/* The compiler's entry points. */
+#ifndef JI_COMPILE_H
+#define JI_COMPILE_H
+
+#include "runtime/program.h"
+
+/* Everything that a plan depends on. */
+typedef struct ji_job {
+    const ji_graph *graph;
+    const ji_signature *signature;
+    ji_tensor *const *weights; /* only their strides are read */
+    const ji_settings *settings;
+    const ji_backend *backend;
+} ji_job;
+
+/* ---- compile.c */
+
+/* The job's plan as ji_plan_pack gives it, or NULL. The cache is not involved. */
+void *ji_compile_plan(const ji_job *job, size_t *bytes);
+
+/* Calls `visit`, which may throw in the loops' arena, on the job's fused kernels. */
+ji_status ji_visit_kernels(const ji_job *job, void (*visit)(ji_loops *l, void *context),
+                           void *context);
+
+/* The executable for a signature, from the cache or from the compiler, or NULL. */
+ji_executable *ji_make_executable(ji_program *program, const ji_signature *signature);
+
+/* ---- jit.c */
+
+/* Fills in a graph's interface, which borrows its names. Throws in the arena. */
+void ji_graph_interface(const ji_graph *g, ji_arena *arena, ji_interface *ports);
+
+ji_job ji_job_of(const ji_program *program, const ji_signature *signature);
+
+/* Compiles the program's graph for a request: a ji_origin's `make_variant`. */
+ji_variant *ji_compile_variant(const ji_request *request);
+
+#endif

@@ -1,0 +1,132 @@
+/* Programs that are made from a graph, and compile a variant whenever a run needs one. */
+#include "compile.h"
+
+/* ---- Variants */
+
+typedef struct new_variant {
+    const ji_request *request;
+    ji_arena arena;
+    ji_variant *made;
+} new_variant;
+
+/* Chooses the new variant's signature, and says why the latest one would not do. */
+static void describe_variant(void *context) {
+    new_variant *n = context;
+    const ji_request *r = n->request;
+    const ji_program *program = r->program;
+    const ji_variant *latest = NULL;
+    const ji_signature *akin = NULL;
+    int32_t akin_count = 0;
+    for (const ji_variant *v = program->variants; v; v = v->next) {
+        latest = v;
+        if (!v->retired && ji_guards_are_akin(v->signature, r->run->inputs, r->inputs_overlap)) {
+            akin = v->signature;
+            akin_count++;
+        }
+    }
+    ji_text reason = {.arena = &n->arena};
+    if (latest)
+        ji_variant_takes(latest, r, &reason);
+    else
+        ji_print(&reason, "the first run");
+    if (latest && (program->settings.log_recompiles || program->settings.debug))
+        ji_report("recompiling: %s", reason.data);
+    n->made->reason = ji_copy_string(reason.data);
+    n->made->signature =
+        ji_guards_for(&program->ports, r->run->inputs, r->inputs_overlap, akin_count, akin);
+    if (!n->made->reason || !n->made->signature)
+        ji_rethrow(&n->arena);
+}
+
+ji_variant *ji_compile_variant(const ji_request *request) {
+    new_variant n = {.request = request, .made = ji_allocate_zeroed(sizeof *n.made)};
+    if (!n.made)
+        return NULL;
+    if (ji_try(&n.arena, describe_variant, &n) == JI_OK)
+        n.made->executable = ji_make_executable(request->program, n.made->signature);
+    ji_arena_free(&n.arena);
+    if (n.made->executable)
+        return n.made;
+    ji_variant_free(n.made);
+    return NULL;
+}
+
+ji_job ji_job_of(const ji_program *program, const ji_signature *signature) {
+    return (ji_job){program->graph, signature, program->environment.weights, &program->settings,
+                    program->environment.backend};
+}
+
+/* ---- Programs */
+
+static ji_input_port input_port(ji_value node) {
+    ji_input_port port = {
+        .name = node->name,
+        .dtype = (ji_dtype)node->attrs[JI_INPUT_DTYPE],
+        .rank = (int32_t)node->attrs[JI_INPUT_RANK],
+        .is_scalar = node->attrs[JI_INPUT_IS_SCALAR],
+    };
+    for (int32_t axis = 0; axis < (port.rank < 0 ? JI_MAX_RANK : port.rank); axis++)
+        port.traced_axes |= (uint32_t)ji_is_traced(node, axis) << axis;
+    return port;
+}
+
+void ji_graph_interface(const ji_graph *g, ji_arena *arena, ji_interface *ports) {
+    for (int32_t i = 0; i < g->inputs.count; i++)
+        JI_PUSH(arena, ports->inputs, input_port(g->inputs.items[i]));
+    for (int32_t i = 0; i < g->weights.count; i++) {
+        ji_value node = g->weights.items[i];
+        JI_PUSH(arena, ports->weights,
+                (ji_weight_port){node->name, node->dtype, node->rank, node->shape,
+                                 node->op == JI_OP_PARAMETER});
+    }
+    for (int32_t i = 0; i < g->outputs.count; i++)
+        JI_PUSH(arena, ports->outputs, g->outputs.items[i]->name);
+    for (int32_t i = 0; i < g->updates.count; i++) {
+        int32_t place = 0;
+        while (g->inputs.items[place] != g->updates.items[i]->inputs[0])
+            place++;
+        JI_PUSH(arena, ports->updates, place);
+    }
+}
+
+static void take_graph(void *context) {
+    ji_program *program = context;
+    ji_arena *arena = &program->arena;
+    const ji_graph *g = program->graph;
+    ji_graph_interface(g, arena, &program->ports);
+    ji_tensor **weights = JI_NEW(arena, ji_tensor *, g->weights.count);
+    for (int32_t i = 0; i < g->weights.count; i++)
+        weights[i] = g->weights.items[i]->tensor;
+    JI_ARRAY(ji_tensor *) constants = {0};
+    for (int32_t id = 0; id < g->nodes.count; id++) {
+        if (g->nodes.items[id]->op == JI_OP_CONSTANT)
+            JI_PUSH(arena, constants, g->nodes.items[id]->tensor);
+    }
+    if (ji_program_take_data(program, weights, constants.count, constants.items) != JI_OK)
+        ji_rethrow(arena);
+}
+
+static void release_graph(ji_program *program) {
+    ji_graph_free(program->graph);
+}
+
+static const ji_origin from_graph = {.make_variant = ji_compile_variant, .release = release_graph};
+
+ji_program *ji_compile_with(ji_graph *graph, const ji_settings *settings) {
+    if (ji_graph_status(graph) != JI_OK)
+        return NULL;
+    ji_program *program = ji_program_new(&from_graph, settings);
+    if (!program)
+        return NULL;
+    program->graph = ji_graph_retain(graph);
+    if (ji_try(&program->arena, take_graph, program) != JI_OK) {
+        ji_program_free(program);
+        return NULL;
+    }
+    graph->sealed = true;
+    return program;
+}
+
+ji_program *ji_compile(ji_graph *graph) {
+    return ji_compile_with(graph, NULL);
+}

@@ -1,0 +1,44 @@
+/* Finding the variant whose guards a run's inputs pass, and asking for one when there is none. */
+#include "runtime/program.h"
+
+bool ji_variant_takes(const ji_variant *variant, const ji_request *r, ji_text *reason) {
+    if (variant->retired && reason)
+        ji_print(reason, "a weight was bound with other strides");
+    return !variant->retired && ji_guards_hold(variant->signature, &r->program->ports,
+                                               r->run->inputs, r->inputs_overlap, reason);
+}
+
+/* The link to the first variant that takes the request, or else the empty one at the end. */
+static _Atomic(ji_variant *) *find_link(const ji_request *r, ji_variant **found) {
+    _Atomic(ji_variant *) *link = &r->program->variants;
+    while ((*found = *link) && !ji_variant_takes(*found, r, NULL))
+        link = &(*found)->next;
+    return link;
+}
+
+static ji_variant *dispatch(const ji_request *r) {
+    ji_variant *variant = NULL;
+    find_link(r, &variant);
+    if (variant && variant->prepared)
+        return variant;
+
+    pthread_mutex_lock(&r->program->compiling);
+    _Atomic(ji_variant *) *link = find_link(r, &variant);
+    if (!variant)
+        *link = variant = r->program->origin->make_variant(r);
+    if (variant && !variant->prepared)
+        variant->prepared = ji_executable_prepare(variant->executable, r->run->stream) == JI_OK;
+    variant = variant && variant->prepared ? variant : NULL;
+    pthread_mutex_unlock(&r->program->compiling);
+    return variant;
+}
+
+ji_status ji_serve(const ji_request *r) {
+    ji_variant *variant = dispatch(r);
+    if (!variant)
+        return ji_last_status();
+    int64_t counts[JI_COUNTERS] = {0};
+    ji_status status = ji_execute(variant->executable, r->run, r->observer, counts);
+    ji_add_counts(r->program, counts);
+    return status;
+}
