@@ -9,27 +9,34 @@ PACKAGE_SOURCES := $(filter-out %/__pycache__ %/_enums.py %/_builders.py %.so %.
 PACKAGE_GENERATED := $(PACKAGE)/_enums.py $(PACKAGE)/_builders.py
 EXTENSION_SOURCES := $(wildcard bindings/python/ext/*.c)
 EXTENSION_OBJECTS := $(EXTENSION_SOURCES:%.c=$(OBJ)/%.o)
+EXTENSION_AREAS := $(filter-out arrays graph module program tensor, \
+    $(basename $(notdir $(EXTENSION_SOURCES))))
+EXTENSION_GENERATED := $(GENERATED)/builders.inc $(GENERATED)/areas.inc
 EXTENSION_FLAGS = -I$(GENERATED) -isystem \
     $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
 RUN_PYTHON := PYTHONPATH=$(abspath $(BUILD))/python $(PYTHON)
 
 .PHONY: python run-python test-python test-package
 
-python: $(PACKAGE)/_native.abi3.so $(PACKAGE_GENERATED)
+python: $(PACKAGE)/_native.abi3.so $(PACKAGE)/jitind $(PACKAGE_GENERATED)
 	@find $(PACKAGE) -maxdepth 1 -xtype l -delete
 	@ln -sf $(abspath $(PACKAGE_SOURCES)) $(PACKAGE)
 
 $(PACKAGE_GENERATED) $(GENERATED)/builders.inc: bindings/python/generate.py include/jitind.h
 	$(call step,derive) $(PYTHON) $^ $(@F) > $@
 
-$(EXTENSION_OBJECTS): OBJECT_FLAGS = $(EXTENSION_FLAGS)
-$(EXTENSION_OBJECTS): $(GENERATED)/builders.inc
+$(GENERATED)/areas.inc: $(call stamp,areas,$(EXTENSION_AREAS))
+	$(call step,list) for name in $(EXTENSION_AREAS); do echo "AREA($$name)"; done > $@
 
-# The library is linked in, and never unloaded because its threads outlive their callers.
-# The rpath is for a wheel that has to bring its own SQLite.
-$(PACKAGE)/_native.abi3.so: $(EXTENSION_OBJECTS) $(STATIC_LIBRARY)
-	$(LINK) -shared -Wl,--exclude-libs,ALL -Wl,-z,noexecstack -Wl,-z,nodelete \
-	    '-Wl,-rpath,$$ORIGIN'
+$(EXTENSION_OBJECTS): OBJECT_FLAGS = $(EXTENSION_FLAGS)
+$(EXTENSION_OBJECTS): | $(EXTENSION_GENERATED)
+
+# The extension, the command and any plug-in share the one copy of the library.
+$(PACKAGE)/_native.abi3.so: $(EXTENSION_OBJECTS) $(PACKAGE)/libjitind.so
+	$(call link_beside,-shared -z noexecstack)
+
+$(PACKAGE)/libjitind.so $(PACKAGE)/jitind: $(PACKAGE)/%: $(BUILD)/%
+	$(call step,copy) rm -f $@ && cp $< $@
 
 run-python: python
 	@$(RUN_PYTHON) examples/numpy_jit.py
@@ -55,4 +62,4 @@ lint-python: $(PACKAGE_GENERATED)
 
 EXTENSION_CHECKS := $(EXTENSION_SOURCES:%=$(BUILD)/tidy/%.passed)
 $(EXTENSION_CHECKS): TIDY_FLAGS += $(EXTENSION_FLAGS)
-$(EXTENSION_CHECKS): $(GENERATED)/builders.inc
+$(EXTENSION_CHECKS): $(EXTENSION_GENERATED)

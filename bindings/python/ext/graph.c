@@ -15,19 +15,23 @@ ji_graph *ji_py_unwrap_graph(PyObject *object) {
     return (ji_graph *)PyErr_Format(PyExc_TypeError, "expected a graph");
 }
 
-static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
-    const char *text = NULL;
-    if (!PyArg_ParseTuple(arguments, "|s", &text))
-        return NULL;
-    ji_graph *graph = text ? ji_graph_from_text(text) : ji_graph_new();
+PyObject *ji_py_wrap_graph(ji_graph *graph) {
     if (!graph)
         return ji_py_raise();
-    graph_object *self = PyObject_New(graph_object, type);
+    graph_object *self = PyObject_New(graph_object, graph_type);
     if (self)
         self->graph = graph;
     else
         ji_graph_free(graph);
     return (PyObject *)self;
+}
+
+static PyObject *create(PyTypeObject *Py_UNUSED(type), PyObject *arguments,
+                        PyObject *Py_UNUSED(keywords)) {
+    const char *text = NULL;
+    if (!PyArg_ParseTuple(arguments, "|s", &text))
+        return NULL;
+    return ji_py_wrap_graph(text ? ji_graph_from_text(text) : ji_graph_new());
 }
 
 static void destroy(PyObject *self) {

@@ -123,11 +123,36 @@ static PyModuleDef definition = {
     .m_methods = functions,
 };
 
+/* ---- Areas */
+
+#define AREA(name) bool ji_py_add_##name(PyObject *module);
+#include "areas.inc"
+#undef AREA
+
+static const struct area {
+    const char *name;
+    bool (*fill)(PyObject *module);
+} areas[] = {
+#define AREA(name) {"jitind._" #name, ji_py_add_##name},
+#include "areas.inc"
+#undef AREA
+    {0},
+};
+
+static bool add_areas(void) {
+    for (const struct area *area = areas; area->name; area++) {
+        PyObject *module = PyImport_AddModule(area->name);
+        if (!module || !area->fill(module))
+            return false;
+    }
+    return true;
+}
+
 PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddStringConstant(module, "version", ji_version()) < 0 ||
                    !ji_py_add_tensor(module) || !ji_py_add_arrays(module) ||
-                   !ji_py_add_graph(module) || !ji_py_add_program(module)))
+                   !ji_py_add_graph(module) || !ji_py_add_program(module) || !add_areas()))
         Py_CLEAR(module);
     return module;
 }

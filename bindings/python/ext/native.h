@@ -1,4 +1,7 @@
-/* What the parts of the extension share. A function that fails sets a Python exception. */
+/* What the parts of the extension share. A function that fails sets a Python exception.
+ *
+ * The files named below make the module jitind._native. Any other, NAME.c, is an area: it defines
+ * `bool ji_py_add_NAME(PyObject *module)` to fill the module jitind._NAME, typed by _NAME.pyi. */
 #ifndef JI_PYTHON_NATIVE_H
 #define JI_PYTHON_NATIVE_H
 
@@ -50,10 +53,19 @@ PyObject *ji_py_tuple_of(int32_t count, const int64_t *items);
 /* ---- graph.c */
 
 bool ji_py_add_graph(PyObject *module);
+PyObject *ji_py_wrap_graph(ji_graph *graph); /* takes it; NULL raises the latest failure */
 ji_graph *ji_py_unwrap_graph(PyObject *object);
 
 /* ---- program.c */
 
 bool ji_py_add_program(PyObject *module);
+
+/* The process's settings, changed by a dictionary of texts. After NULL, call ji_py_raise. */
+ji_settings *ji_py_to_settings(PyObject *dictionary);
+
+/* A `type`, which derives from Program, for a program made with these settings. Takes the program;
+ * NULL raises the latest failure. The caller calls __init__. */
+PyObject *ji_py_wrap_program(PyTypeObject *type, ji_program *program, const ji_settings *settings);
+ji_program *ji_py_unwrap_program(PyObject *object);
 
 #endif

@@ -13,13 +13,21 @@ typedef struct program_object {
     PyObject *makers[JI_F64 + 1];
 } program_object;
 
+static PyTypeObject *program_type;
+
 static ji_program *unwrap(PyObject *self) {
     return ((program_object *)self)->program;
 }
 
+ji_program *ji_py_unwrap_program(PyObject *object) {
+    if (PyObject_TypeCheck(object, program_type))
+        return unwrap(object);
+    return (ji_program *)PyErr_Format(PyExc_TypeError, "expected a program");
+}
+
 /* ---- Compiling */
 
-static ji_settings *read_settings(PyObject *dictionary) {
+ji_settings *ji_py_to_settings(PyObject *dictionary) {
     ji_settings *settings = ji_settings_new();
     PyObject *key = NULL;
     PyObject *item = NULL;
@@ -45,16 +53,7 @@ static int32_t gpu_in(const ji_settings *settings) {
     return gpu;
 }
 
-static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
-    PyObject *source = NULL;
-    PyObject *dictionary = NULL;
-    if (!PyArg_ParseTuple(arguments, "OO!", &source, &PyDict_Type, &dictionary))
-        return NULL;
-    ji_graph *graph = ji_py_unwrap_graph(source);
-    ji_settings *settings = graph ? read_settings(dictionary) : NULL;
-    ji_program *program = settings ? ji_compile_with(graph, settings) : NULL;
-    int32_t gpu = program ? gpu_in(settings) : -1;
-    ji_settings_free(settings);
+PyObject *ji_py_wrap_program(PyTypeObject *type, ji_program *program, const ji_settings *settings) {
     if (!program)
         return ji_py_raise();
     program_object *self = (program_object *)PyType_GenericAlloc(type, 0);
@@ -63,8 +62,21 @@ static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *Py_UN
         return NULL;
     }
     self->program = program;
-    self->gpu = gpu;
+    self->gpu = gpu_in(settings);
     return (PyObject *)self;
+}
+
+static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
+    PyObject *source = NULL;
+    PyObject *dictionary = NULL;
+    if (!PyArg_ParseTuple(arguments, "OO!", &source, &PyDict_Type, &dictionary))
+        return NULL;
+    ji_graph *graph = ji_py_unwrap_graph(source);
+    ji_settings *settings = graph ? ji_py_to_settings(dictionary) : NULL;
+    ji_program *program = settings ? ji_compile_with(graph, settings) : NULL;
+    PyObject *self = ji_py_wrap_program(type, program, settings);
+    ji_settings_free(settings);
+    return self;
 }
 
 static void forget_makers(program_object *self) {
@@ -390,5 +402,6 @@ bool ji_py_add_program(PyObject *module) {
     };
     PyType_Spec spec = {"jitind._native.Program", sizeof(program_object), 0,
                         Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
-    return ji_py_add_type(module, &spec) != NULL;
+    program_type = ji_py_add_type(module, &spec);
+    return program_type != NULL;
 }
