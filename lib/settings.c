@@ -8,6 +8,8 @@
 #include <string.h>
 
 #include "lock.h"
+#include "settings_table.h"
+#include "spelling.h"
 
 /* X(name, type, default, part of the cache key, help). The name is a field of ji_settings, and the
  * words of a choice are in the order of its enum. */
@@ -95,35 +97,10 @@ enum {
 
 /* ---- Words */
 
-/* The edits that turn one word into the other, whatever their case. `known` is one of ours. */
-static size_t distance(const char *given, const char *known) {
-    size_t length = strlen(known);
-    size_t costs[JI_NAME_CAPACITY];
-    for (size_t j = 0; j <= length; j++)
-        costs[j] = j;
-    for (; *given; given++) {
-        size_t diagonal = costs[0]++;
-        for (size_t j = 1; j <= length; j++) {
-            size_t replaced = diagonal + (tolower((unsigned char)*given) != known[j - 1]);
-            diagonal = costs[j];
-            costs[j] = JI_MIN(replaced, JI_MIN(costs[j], costs[j - 1]) + 1);
-        }
-    }
-    return costs[length];
-}
-
-static int32_t nearest(const char *given, const char *const *words) {
-    int32_t best = 0;
-    for (int32_t i = 1; words[i]; i++)
-        if (distance(given, words[i]) < distance(given, words[best]))
-            best = i;
-    return best;
-}
-
 /* The word's place in the list, or -1. */
 static int32_t read_word(const setting *row, const char *label, const char *text) {
-    int32_t best = nearest(text, row->words);
-    if (distance(text, row->words[best]) == 0)
+    int32_t best = ji_nearest(text, row->words);
+    if (ji_edit_distance(text, row->words[best]) == 0)
         return best;
     char list[VALUE_CAPACITY];
     char *end = stpcpy(list, row->words[0]);
@@ -204,8 +181,8 @@ static ji_status read_bytes(JI_UNUSED const setting *row, const char *label, con
                             void *field) {
     int64_t value = 0;
     const char *rest = read_digits(text, &value);
-    int32_t unit = rest ? nearest(rest, units) : 0;
-    if (!rest || distance(rest, units[unit]) != 0 || value > INT64_MAX >> 10 * unit)
+    int32_t unit = rest ? ji_nearest(rest, units) : 0;
+    if (!rest || ji_edit_distance(rest, units[unit]) != 0 || value > INT64_MAX >> 10 * unit)
         return ji_fail(JI_ERROR_ARGUMENT,
                        "%s is a whole number of bytes that may end in K, M or G, not '%s'", label,
                        text);
@@ -238,13 +215,14 @@ static ji_settings process;
 static const setting table[] = {SETTINGS(ROW)};
 static const char *const names[] = {SETTINGS(NAME) NULL};
 static bool settled[JI_COUNT(table)]; /* whether the process's has its first value */
+_Static_assert(JI_COUNT(table) <= JI_MOST_SETTINGS, "a set of settings needs more bits");
 
 static const setting *find_setting(const char *name) {
     if (!name) {
         ji_fail(JI_ERROR_ARGUMENT, "the name of a setting is NULL");
         return NULL;
     }
-    const setting *row = &table[nearest(name, names)];
+    const setting *row = &table[ji_nearest(name, names)];
     if (!strcmp(name, row->name))
         return row;
     ji_fail(JI_ERROR_ARGUMENT, "there is no setting '%s': did you mean '%s'?", name, row->name);
@@ -343,4 +321,25 @@ const char *ji_setting_name(int32_t index) {
 
 const char *ji_setting_help(int32_t index) {
     return ji_setting_name(index) ? table[index].help : NULL;
+}
+
+int32_t ji_setting_index(const char *name) {
+    const setting *row = find_setting(name);
+    return row ? (int32_t)(row - table) : -1;
+}
+
+void ji_setting_write(const ji_settings *settings, int32_t index, char *text) {
+    write_setting(settings, &table[index], text);
+}
+
+void ji_settings_adopt(ji_settings *to, const ji_settings *from, uint64_t chosen) {
+    char *fields = (char *)(to ? to : &process);
+    lock_process();
+    for (int32_t i = 0; i < JI_COUNT(table); i++) {
+        if (!(chosen >> i & 1))
+            continue;
+        memcpy(fields + table[i].offset, (const char *)from + table[i].offset, table[i].size);
+        settled[i] |= !to;
+    }
+    unlock_process();
 }
