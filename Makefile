@@ -65,7 +65,7 @@ SOURCES_STAMP := $(call stamp,sources,$(SOURCES) $(HEADERS))
 
 OBJECTS := $(subst toolchain_tcc.o,toolchain_tcc.merged.o,$(PLAIN_SOURCES:%.c=$(OBJ)/%.o)) \
     $(foreach isa,$(ISAS),$(TILE_SOURCES:%.c=$(OBJ)/%.$(isa).o)) \
-    $(addprefix $(GENERATED)/,abi_source.o tile_headers.o cuda_headers.o build_id.o)
+    $(addprefix $(GENERATED)/,abi_source.o tile_sources.o cuda_headers.o build_id.o)
 
 $(OBJ)/%.o: %.c $(FLAGS_STAMP)
 	$(COMPILE)
@@ -82,13 +82,13 @@ $(foreach isa,$(ISAS),$(eval $(call tile_rule,$(isa))))
 
 # ---- What lib/embedded.h declares
 
-TILE_HEADERS := $(filter lib/backend_cpu/tile/% lib/ir/pointwise.def,$(HEADERS))
+TILE_FILES := $(filter lib/backend_cpu/tile/% lib/ir/pointwise.def,$(HEADERS) $(SOURCES))
 
 $(GENERATED)/abi_source.c: lib/backend_cpu/tile/abi.h mk/embed.sh
 	$(call step,embed) sh mk/embed.sh text ji_abi_source $< > $@
 
-$(GENERATED)/tile_headers.c: $(TILE_HEADERS) mk/embed.sh $(call stamp,tiles,$(TILE_HEADERS))
-	$(call step,embed) sh mk/embed.sh table ji_tile_headers $(TILE_HEADERS) > $@
+$(GENERATED)/tile_sources.c: $(TILE_FILES) mk/embed.sh $(call stamp,tiles,$(TILE_FILES))
+	$(call step,embed) sh mk/embed.sh table ji_tile_sources $(TILE_FILES) > $@
 
 $(GENERATED)/build_id.c: $(SOURCES) $(HEADERS) $(FLAGS_STAMP) $(SOURCES_STAMP) $(DEPS)/libtcc.o
 	$(call step,hash) { $(CC) --version && cat $^; } | sh mk/embed.sh hash ji_build_id > $@

@@ -10,8 +10,8 @@ typedef struct ji_embedded_file {
 /* backend_cpu/tile/abi.h, which heads every generated source. */
 extern const char ji_abi_source[];
 
-/* What generated source may include when it goes to the host's cc. A NULL name ends the table. */
-extern const ji_embedded_file ji_tile_headers[];
+/* backend_cpu/tile/ and what it includes, for a C compiler. A NULL name ends the table. */
+extern const ji_embedded_file ji_tile_sources[];
 
 /* backend_cuda/device/, for nvrtc. A NULL name ends the table. */
 extern const ji_embedded_file ji_cuda_headers[];

@@ -7,7 +7,7 @@
 
 #include <jitind_backend.h>
 
-#include "settings.h"
+#include "backend_cpu/isa.h"
 
 typedef struct ji_platform {
     const char *name;   /* "linux-x86_64" */
@@ -17,6 +17,15 @@ typedef struct ji_platform {
 } ji_platform;
 
 /* ---- platform.c */
+
+enum {
+    JI_LINUX_X86_64,
+    JI_LINUX_AARCH64,
+    JI_WINDOWS_X86_64,
+    JI_PLATFORM_COUNT
+};
+
+extern const ji_platform ji_platforms[JI_PLATFORM_COUNT];
 
 const ji_platform *ji_platform_find(const char *name); /* or NULL, and an error that lists them */
 const ji_platform *ji_platform_here(void);

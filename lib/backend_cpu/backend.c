@@ -1,4 +1,4 @@
-/* The CPU backend's table: memory, and the way from source to loaded code. */
+/* The CPU backend's table, and the way from source to loaded code. */
 #include "backend_cpu/backend.h"
 
 #include <stdio.h>
@@ -7,21 +7,6 @@
 #include "backend_cpu/routines.h"
 #include "backend_cpu/toolchain.h"
 #include "embedded.h"
-
-static void *allocate(JI_UNUSED int32_t device_index, size_t bytes) {
-    return ji_allocate(bytes);
-}
-
-static void release(JI_UNUSED int32_t device_index, void *memory) {
-    ji_release(memory);
-}
-
-static ji_status copy(JI_UNUSED int32_t device_index, void *to, const void *from, size_t bytes,
-                      JI_UNUSED void *stream) {
-    if (bytes)
-        memcpy(to, from, bytes);
-    return JI_OK;
-}
 
 static const ji_toolchain *toolchain_of(const ji_settings *settings) {
     return settings->compiler == JI_COMPILER_CC ? &ji_toolchain_cc : &ji_toolchain_tcc;
@@ -39,7 +24,7 @@ static ji_status identify(const ji_settings *settings, char *text, size_t capaci
 /* ---- Compiling and loading */
 
 static const char *prelude(void) {
-    const ji_embedded_file *file = ji_tile_headers;
+    const ji_embedded_file *file = ji_tile_sources;
     while (strcmp(file->name, "backend_cpu/tile/prelude.h") != 0)
         file++;
     return file->text;
@@ -71,10 +56,14 @@ static ji_cpu_code *link_routines(ji_isa isa, const char *imports) {
     for (const char *c = imports; *c; c++)
         count += *c == ' ';
     ji_cpu_code *code = ji_allocate(sizeof *code + count * sizeof(ji_routine *));
-    for (size_t i = 0; code && i < count; i++) {
+    if (!code)
+        return NULL;
+    ji_routine **routines = (ji_routine **)(code + 1);
+    code->routines = routines;
+    for (size_t i = 0; i < count; i++) {
         size_t length = strcspn(imports, " ");
-        code->routines[i] = ji_routine_find(isa, imports, length);
-        if (!code->routines[i]) {
+        routines[i] = ji_routine_find(isa, imports, length);
+        if (!routines[i]) {
             ji_fail(JI_ERROR_UNSUPPORTED, "the CPU has no routine %.*s", (int)length, imports);
             ji_release(code);
             return NULL;
@@ -119,9 +108,9 @@ const ji_backend ji_backend_cpu = {
     .struct_size = sizeof(ji_backend),
     .name = "cpu",
     .features = JI_FEATURE_ATTENTION,
-    .allocate = allocate,
-    .release = release,
-    .copy = copy,
+    .allocate = ji_cpu_allocate,
+    .release = ji_cpu_release,
+    .copy = ji_cpu_copy,
     .identify = identify,
     .generate = ji_cpu_generate,
     .compile = compile,

@@ -10,10 +10,16 @@ extern const ji_backend ji_backend_cpu;
 
 /* What `load` gives, and `launch` takes. */
 typedef struct ji_cpu_code {
-    const struct ji_toolchain *toolchain;
+    const struct ji_toolchain *toolchain; /* NULL for a package's code */
     void *image;
-    ji_routine *routines[]; /* those that the source imports */
+    ji_routine *const *routines; /* those that the source imports */
 } ji_cpu_code;
+
+/* ---- memory.c */
+
+void *ji_cpu_allocate(int32_t device_index, size_t bytes);
+void ji_cpu_release(int32_t device_index, void *memory);
+ji_status ji_cpu_copy(int32_t device_index, void *to, const void *from, size_t bytes, void *stream);
 
 /* ---- generate.c */
 

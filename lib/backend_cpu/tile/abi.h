@@ -41,10 +41,14 @@ typedef struct ji_clip {
     int64_t col_end;
 } ji_clip;
 
+/* ---- Calling a kernel. This section is all that a package's code shares with its loader, so it
+ * outlives releases: any change to it needs a new JI_CALL_VERSION. */
+#define JI_CALL_VERSION 1
+
 enum {
-    JI_FAULT_NONE,
-    JI_FAULT_INDEX,
-    JI_FAULT_DIVISOR
+    JI_FAULT_NONE = 0,
+    JI_FAULT_INDEX = 1,
+    JI_FAULT_DIVISOR = 2
 };
 
 typedef struct ji_fault { /* the first one that a worker met */
@@ -60,13 +64,19 @@ typedef struct ji_call {
     void *const *buffers;
     const int64_t *sizes;
     ji_routine *const *routines; /* those that the source's `ji_imports` names, in order */
-    char *scratch;               /* this worker's own */
+    char *scratch;               /* this worker's own, aligned to 64 bytes */
     ji_fault *fault;
     int64_t part;
     int64_t parts;
 } ji_call;
 
 typedef void ji_kernel_function(const ji_call *call);
+
+/* A package's code exports its kernels, and one of these as `ji_linkage`. */
+typedef struct ji_code_linkage {
+    int64_t call_version;
+    ji_routine *const *routines; /* its own, which the loader hands back in each call */
+} ji_code_linkage;
 
 /* ---- Arithmetic. `out` may be one of the operands if their elements are equally wide.
  * <op>_<type> for the pointwise ops, cast_<from>_<to>, where_<bits>, random_bits_i64. */

@@ -1,0 +1,77 @@
+/* Loads shared libraries with dlopen. */
+#include "system/library.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "descriptor.h"
+#include "host.h"
+
+struct ji_library {
+    void *handle;
+    int file; /* open for a debugger to read, or -1 */
+};
+
+static ji_library *wrap(void *handle, int file) {
+    ji_library *library = ji_allocate(sizeof *library);
+    if (library)
+        *library = (ji_library){handle, file};
+    else
+        dlclose(handle);
+    return library;
+}
+
+ji_library *ji_library_open(const char *name) {
+    void *handle = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    if (!handle)
+        ji_fail(JI_ERROR_IO, "%s", dlerror());
+    return handle ? wrap(handle, -1) : NULL;
+}
+
+/* A debugger opens the same path, so it names this process and not "self". dlopen takes a path that
+ * it has seen for the library that it already has, and descriptors are reused. So the path also
+ * spells out the file's inode number, in steps that lead nowhere. */
+static void *open_descriptor(int file, uint64_t inode) {
+    char process[24] = "";
+    if (readlink("/proc/self", process, sizeof process - 1) < 0)
+        strcpy(process, "self");
+    char path[192];
+    char *end = path + snprintf(path, sizeof path, "/proc/%s/fd/", process);
+    for (; inode; inode >>= 1)
+        end = stpcpy(end, inode & 1 ? "./" : "/");
+    snprintf(end, sizeof path - (size_t)(end - path), "%d", file);
+    return dlopen(path, RTLD_NOW | RTLD_LOCAL);
+}
+
+ji_library *ji_library_from_memory(const void *data, size_t bytes) {
+    int file = ji_memory_file("jitind.so", data, bytes);
+    if (file < 0)
+        return NULL;
+    struct stat status;
+    void *handle = NULL;
+    if (fstat(file, &status) != 0)
+        ji_fail_io("read", "jitind.so");
+    else if (!(handle = open_descriptor(file, status.st_ino)))
+        ji_fail(JI_ERROR_COMPILE, "could not load generated code: %s", dlerror());
+    bool is_debuggable = handle && memmem(data, bytes, ".debug_info", sizeof ".debug_info");
+    ji_library *library = handle ? wrap(handle, is_debuggable ? file : -1) : NULL;
+    if (!library || !is_debuggable)
+        close(file);
+    return library;
+}
+
+void *ji_library_find(ji_library *library, const char *symbol) {
+    return dlsym(library->handle, symbol);
+}
+
+void ji_library_close(ji_library *library) {
+    if (!library)
+        return;
+    dlclose(library->handle);
+    if (library->file >= 0)
+        close(library->file);
+    ji_release(library);
+}
