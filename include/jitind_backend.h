@@ -86,6 +86,11 @@ typedef struct ji_backend {
      * NULL to allow it, or a reason, which is copied and shown to the user. */
     const char *(*refuse_fusion)(const ji_settings *settings, const ji_ir_kernel *first,
                                  const ji_ir_kernel *second, const ji_ir_kernel *fused);
+
+    /* For profiles, on a device with a clock of its own; both or neither. They come either side of
+     * one `launch`. `stop_timer` flushes and waits, and gives the time that the device spent. */
+    ji_status (*start_timer)(void *queue);
+    ji_status (*stop_timer)(void *queue, int64_t *nanoseconds);
 } ji_backend;
 
 /* The table must last, unchanged, as long as the process. A name can be registered once. */
@@ -105,11 +110,7 @@ JI_API const char *ji_backend_name(int32_t index);
 JI_API ji_status ji_plugin_load(const char *path);
 
 /* What a plug-in defines, to register its devices and ops. It need not be linked to jitind. */
-#ifdef __GNUC__
-__attribute__((visibility("default")))
-#endif
-ji_status
-ji_plugin_init(void);
+extern JI_API ji_status ji_plugin_init(void);
 
 #ifdef __cplusplus
 }

@@ -52,6 +52,8 @@ static const char *broken_group(const ji_backend *b) {
         return b->load ? "load and launch" : "open_queue and launch";
     if (!b->begin != !b->flush || !b->begin != !b->end || !b->begin != !b->synchronize)
         return "begin, flush, end and synchronize";
+    if (!b->start_timer != !b->stop_timer)
+        return "start_timer and stop_timer";
     return NULL;
 }
 
