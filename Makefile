@@ -63,7 +63,11 @@ TILE_SOURCES := $(filter lib/backend_cpu/tile/%,$(SOURCES))
 PLAIN_SOURCES := $(filter-out $(TILE_SOURCES),$(SOURCES))
 SOURCES_STAMP := $(call stamp,sources,$(SOURCES) $(HEADERS))
 
-OBJECTS := $(subst toolchain_tcc.o,toolchain_tcc.merged.o,$(PLAIN_SOURCES:%.c=$(OBJ)/%.o)) \
+# These are merged with the library that each uses: see mk/deps.mk.
+MERGED_SOURCES := $(filter lib/backend_cpu/toolchain_tcc.c lib/onnx/wire.c,$(SOURCES))
+
+OBJECTS := $(patsubst %.c,$(OBJ)/%.o,$(filter-out $(MERGED_SOURCES),$(PLAIN_SOURCES))) \
+    $(MERGED_SOURCES:%.c=$(OBJ)/%.merged.o) \
     $(foreach isa,$(ISAS),$(TILE_SOURCES:%.c=$(OBJ)/%.$(isa).o)) \
     $(addprefix $(GENERATED)/,abi_source.o tile_sources.o cuda_headers.o build_id.o)
 

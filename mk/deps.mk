@@ -1,4 +1,4 @@
-# Finds or fetches libtcc, xxHash and SQLite, and makes libtcc fit to live inside a library.
+# Finds or fetches libtcc, xxHash, SQLite and nanopb, and makes libtcc fit to live inside a library.
 
 FETCH ?= 1
 
@@ -20,8 +20,13 @@ $(OBJ)/%/toolchain_tcc.merged.o: $(OBJ)/%/toolchain_tcc.o $(DEPS)/libtcc.o
 	$(call step,merge) $(LD) -r -z noexecstack $^ -o $@ && \
 	    $(OBJCOPY) --keep-global-symbol=ji_toolchain_tcc $@
 
+# nanopb is likewise hidden in its one user, so that a host may have another copy.
+$(OBJ)/%/wire.merged.o: $(OBJ)/%/wire.o $(DEPS)/link-flags
+	$(call step,merge) $(LD) -r -z noexecstack $< $(DEPS)/libprotobuf-nanopb.a -o $@ && \
+	    $(OBJCOPY) --wildcard --keep-global-symbol='ji_*' --keep-global-symbol='__*' $@
+
 DEPS_FLAGS := -isystem $(DEPS)/include
-DEPS_USERS := $(patsubst %,$(OBJ)/%.o,lib/hash lib/cache/cache lib/backend_cpu/toolchain_tcc \
-    test/test_cache)
+DEPS_USERS := $(patsubst %.c,$(OBJ)/%.o,lib/hash.c $(MERGED_SOURCES) \
+    $(wildcard lib/cache/*.c test/test_cache*.c))
 $(DEPS_USERS): OBJECT_FLAGS = $(DEPS_FLAGS)
 $(DEPS_USERS): $(DEPS)/link-flags

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Fills a folder with what the build needs of its dependencies:
-#   include/    the headers that the system lacks
-#   libtcc.a    the system's, or the one fetched
+#   include/    the headers that the system lacks, and xxhash.h, which cross compilers need too
+#   libtcc.a, libprotobuf-nanopb.a    the system's, or those fetched
 #   link-flags  how to link SQLite; written last, so it marks success
 # On Debian and Ubuntu, missing packages are downloaded and unpacked there, without root.
 set -eu
@@ -13,6 +13,11 @@ mkdir "$folder/include"
 
 has_header() {
     echo "#include <$1>" | $CC -E -x c - > /dev/null 2>&1
+}
+
+# Prints where the compiler finds a header.
+header() {
+    echo "#include <$1>" | $CC -E -x c - | sed -n "s|^# 1 \"\(.*/$1\)\".*|\1|p" | head -n 1
 }
 
 # Prints where the linker would find a library, or fails. clang's answer leaves out LIBRARY_PATH.
@@ -34,7 +39,7 @@ give_up() {
     cat >&2 << END
 jitind needs packages that are missing here, and $1.
   Debian, Ubuntu:  sudo apt-get install$missing
-  elsewhere:       the headers and libraries of TinyCC (with libtcc.a), xxHash and SQLite
+  elsewhere:       the headers and libraries of TinyCC (with libtcc.a), xxHash, SQLite and nanopb
 END
     exit 1
 }
@@ -75,21 +80,25 @@ fi
 
 missing=
 has_header libtcc.h && tcc=$(library libtcc.a) || missing="$missing libtcc-dev"
-has_header xxhash.h || missing="$missing libxxhash-dev"
+has_header xxhash.h && xxhash=$(header xxhash.h) || missing="$missing libxxhash-dev"
 has_header sqlite3.h || missing="$missing libsqlite3-dev"
 sqlite=$(library libsqlite3.so.0) || missing="$missing libsqlite3-0"
+has_header pb_decode.h && nanopb=$(library libprotobuf-nanopb.a) || missing="$missing libnanopb-dev"
 [ -z "$missing" ] || fetch "$1"
 
 [ -z "${tcc:-}" ] || cp "$tcc" "$folder/libtcc.a"
-take libtcc.a "$folder"
-take libsqlite3.so.0 "$folder"
-for header in libtcc.h xxhash.h sqlite3.h; do
-    take $header "$folder/include"
+[ -z "${nanopb:-}" ] || cp "$nanopb" "$folder/libprotobuf-nanopb.a"
+[ -z "${xxhash:-}" ] || cp "$xxhash" "$folder/include"
+for name in libtcc.a libprotobuf-nanopb.a libsqlite3.so.0; do
+    take $name "$folder"
+done
+for name in libtcc.h xxhash.h sqlite3.h pb.h pb_decode.h; do
+    take $name "$folder/include"
 done
 rm -rf "$unpacked"
 
 if [ -n "$sqlite" ]; then
     echo "-l:libsqlite3.so.0"
 else
-    echo "'$folder/libsqlite3.so.0' '-Wl,-rpath,$folder'"
+    echo "'$folder/libsqlite3.so.0' '-Wl,-rpath,$folder' '-Wl,-rpath,\$ORIGIN'"
 fi > "$folder/link-flags"

@@ -65,7 +65,7 @@ esac
 END
     cat > "$work/mock/dpkg" << 'END'
 #!/bin/sh
-cd "$3" && touch libtcc.a libtcc.h xxhash.h sqlite3.h libsqlite3.so.0
+cd "$3" && touch libtcc.a libprotobuf-nanopb.a pb.h pb_decode.h libtcc.h xxhash.h sqlite3.h libsqlite3.so.0
 END
     chmod +x "$work"/mock/*
     PATH=$work/mock:$PATH CC=cc FETCH=$1 sh mk/deps.sh "$work/deps"
@@ -73,7 +73,7 @@ END
 
 names_what_to_install() {
     ! mock_system 0 2> "$work/message" && [ ! -e "$work/deps/link-flags" ] &&
-        grep 'install libtcc-dev libxxhash-dev libsqlite3-dev' "$work/message"
+        grep 'install libtcc-dev libxxhash-dev libsqlite3-dev.*libnanopb-dev' "$work/message"
 }
 
 fetches_despite_stale_lists() {
