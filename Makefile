@@ -57,7 +57,7 @@ LIBS := @$(DEPS)/link-flags -pthread -ldl -lm
 
 # ---- Objects
 
-SOURCES ?= $(call files,lib,%.c)
+SOURCES ?= $(filter-out lib/system/windows/% lib/loader/%,$(call files,lib,%.c))
 HEADERS := $(call files,include lib,%.h %.def %.inc %.cuh)
 TILE_SOURCES := $(filter lib/backend_cpu/tile/%,$(SOURCES))
 PLAIN_SOURCES := $(filter-out $(TILE_SOURCES),$(SOURCES))

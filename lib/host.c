@@ -1,12 +1,11 @@
-/* What the library asks of its host: memory, a log, a clock, and a place to leave errors. */
+/* What the library asks of its host: memory, a log, and a place to leave errors. */
 #include "host.h"
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <time.h>
+
+#include "system/memory.h"
 
 static ji_host host;
 static _Thread_local ji_status last_status;
@@ -43,24 +42,9 @@ const ji_host *ji_current_host(void) {
     return &host;
 }
 
-/* Large blocks ask for huge pages, which spare them most of their page faults and TLB misses. */
-static void *allocate_from_system(size_t bytes) {
-    const size_t huge_page = 2 << 20;
-    void *memory = NULL;
-    if (posix_memalign(&memory, JI_ALIGNMENT, bytes) != 0)
-        return NULL;
-#ifdef MADV_HUGEPAGE
-    if (bytes >= 2 * huge_page) {
-        size_t before = -(uintptr_t)memory % huge_page;
-        madvise((char *)memory + before, (bytes - before) / huge_page * huge_page, MADV_HUGEPAGE);
-    }
-#endif
-    return memory;
-}
-
 void *ji_allocate(size_t bytes) {
     void *memory = host.allocate ? host.allocate(host.context, JI_MAX(bytes, 1), JI_ALIGNMENT)
-                                 : allocate_from_system(JI_MAX(bytes, 1));
+                                 : ji_system_allocate(JI_MAX(bytes, 1));
     if (!memory)
         ji_fail(JI_ERROR_MEMORY, "out of memory: could not allocate %zu bytes", bytes);
     return memory;
@@ -81,7 +65,7 @@ void ji_release(void *memory) {
     if (memory && host.release)
         host.release(host.context, memory);
     else
-        free(memory);
+        ji_system_release(memory);
 }
 
 void ji_text_free(char *text) {
@@ -127,10 +111,4 @@ void ji_report(const char *format, ...) {
     else
         fprintf(stderr, "jitind: %s\n", text);
     ji_release(text);
-}
-
-int64_t ji_clock_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }

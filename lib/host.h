@@ -4,7 +4,11 @@
 
 #include <jitind.h>
 
-#define JI_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#if defined(_WIN32) && !defined(__clang__) /* there `printf` means Microsoft's, which is not used */
+#define JI_PRINTF(index) __attribute__((format(gnu_printf, index, (index) + 1)))
+#else
+#define JI_PRINTF(index) __attribute__((format(printf, index, (index) + 1)))
+#endif
 #define JI_UNUSED __attribute__((unused))
 #define JI_COUNT(array) ((int32_t)(sizeof(array) / sizeof((array)[0])))
 #define JI_MIN(a, b) ((a) < (b) ? (a) : (b))

@@ -1,9 +1,6 @@
-/* Building text in an arena, and numbers in text that do not depend on the host's locale. */
-#include <locale.h>
-#include <math.h>
+/* Building text in an arena. */
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "arena.h"
@@ -78,36 +75,4 @@ void ji_print_comment(ji_text *text, const char *string) {
         bool is_safe = (unsigned char)*c >= ' ' && *c != '\\' && *c != '?' && !pairs;
         ji_text_add(text, is_safe ? c : "_", 1);
     }
-}
-
-static locale_t enter_c_locale(ji_arena *arena) {
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain)
-        ji_throw(arena, JI_ERROR_MEMORY, "out of memory: could not make the C locale");
-    return uselocale(plain);
-}
-
-static void leave_c_locale(locale_t previous) {
-    freelocale(uselocale(previous));
-}
-
-void ji_print_real(ji_text *text, double value) {
-    char digits[40];
-    locale_t previous = enter_c_locale(text->arena);
-    for (int precision = 15; precision <= 17; precision++) {
-        snprintf(digits, sizeof digits, "%.*g", precision, value);
-        if (strtod(digits, NULL) == value)
-            break;
-    }
-    leave_c_locale(previous);
-    ji_print(text, "%s%s", digits, isfinite(value) && !strpbrk(digits, ".e") ? ".0" : "");
-}
-
-double ji_parse_real(ji_arena *arena, const char *text, const char **end) {
-    char *stop = NULL;
-    locale_t previous = enter_c_locale(arena);
-    double value = strtod(text, &stop);
-    leave_c_locale(previous);
-    *end = stop;
-    return value;
 }

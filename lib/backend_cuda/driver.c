@@ -1,10 +1,16 @@
-/* Loading libcuda, and turning its results into errors. */
+/* Loading NVIDIA's driver, and turning its results into errors. */
 #include "backend_cuda/driver.h"
 
-#include <dlfcn.h>
 #include <string.h>
 
 #include "lock.h"
+#include "system/library.h"
+
+#ifdef _WIN32
+#define DRIVER "nvcuda.dll"
+#else
+#define DRIVER "libcuda.so.1"
+#endif
 
 /* The driver's plain symbols are its oldest ABIs, and asking for a later version than this would
  * change some signatures. */
@@ -25,19 +31,19 @@ ji_status ji_cuda_fail(cu_result result, const char *function) {
                    "%s failed: %s (CUDA error %d)", function, text ? text : "unknown", result);
 }
 
-static ji_status find_functions(void *library) {
+static ji_status find_functions(ji_library *library) {
 #define ROW(name, ...) {"cu" #name, offsetof(ji_cuda_driver, name)},
     static const struct {
         const char *name;
         size_t offset;
     } rows[] = {JI_CUDA_FUNCTIONS(ROW)};
 #undef ROW
-    look_up *find = (look_up *)dlsym(library, "cuGetProcAddress_v2");
+    look_up *find = (look_up *)ji_library_find(library, "cuGetProcAddress_v2");
     for (int32_t i = 0; i < JI_COUNT(rows); i++) {
         void *function = NULL;
         if (!find || find(rows[i].name, &function, API_VERSION, 0, NULL) != CU_OK || !function)
             return ji_fail(JI_ERROR_UNSUPPORTED,
-                           "\"cuda\" needs a driver for CUDA 12.0 or later: libcuda.so.1 has no %s",
+                           "\"cuda\" needs a driver for CUDA 12.0 or later: " DRIVER " has no %s",
                            find ? rows[i].name : "cuGetProcAddress_v2");
         memcpy((char *)&ji_cu + rows[i].offset, &function, sizeof function);
     }
@@ -45,9 +51,10 @@ static ji_status find_functions(void *library) {
 }
 
 static ji_status start(void) {
-    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    static ji_library *library; /* it stays, even if it does not start */
+    library = library ? library : ji_library_open(DRIVER);
     if (!library)
-        return ji_fail(JI_ERROR_UNSUPPORTED, "\"cuda\" needs NVIDIA's driver: %s", dlerror());
+        return ji_fail(JI_ERROR_UNSUPPORTED, "\"cuda\" needs NVIDIA's driver: %s", ji_last_error());
     if (find_functions(library) != JI_OK)
         return ji_last_status();
     if (!JI_CU(Init, 0) || !JI_CU(DriverGetVersion, &ji_cu.version))

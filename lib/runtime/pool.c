@@ -5,16 +5,10 @@
  * are never counted in, so the owner waits only for tasks that have been started. */
 #include "runtime/pool.h"
 
-#include "host.h"
-#include "runtime/cgroup.h"
-
-#include <errno.h>
-#include <pthread.h>
-#include <sched.h>
-#include <semaphore.h>
-#include <signal.h>
 #include <stdatomic.h>
-#include <unistd.h>
+
+#include "host.h"
+#include "system/threads.h"
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
@@ -27,11 +21,10 @@ typedef unsigned float_mode;
 typedef fenv_t float_mode;
 #define GET_FLOAT_MODE(mode) fegetenv(mode)
 #define SET_FLOAT_MODE(mode) fesetenv(mode)
-#define RELAX() atomic_signal_fence(memory_order_seq_cst)
+#define RELAX() __asm__ volatile("yield" ::: "memory")
 #endif
 
 enum {
-    MOST_THREADS = CPU_SETSIZE,
     SPIN_NS = 300000, /* spans the gaps between a run's launches; a wake-up takes a tenth of it */
     POLLS = 64        /* between looks at the clock */
 };
@@ -48,11 +41,11 @@ static struct {
     atomic_bool stopping;
 
     _Alignas(JI_ALIGNMENT) _Atomic int64_t unfinished;
-    sem_t finished;
+    ji_semaphore finished;
 
     /* Each worker that sleeps is either counted in `sleepers` or has a post on its way. */
     _Alignas(JI_ALIGNMENT) _Atomic int32_t sleepers;
-    sem_t wake;
+    ji_semaphore wake;
 
     /* The owner's. */
     _Alignas(JI_ALIGNMENT) atomic_bool owned;
@@ -60,19 +53,12 @@ static struct {
     int32_t thread_limit; /* 0 until the first launch */
     int32_t worker_count;
     int avoided_cpu; /* by all the workers, or -1 */
-    pthread_t workers[MOST_THREADS];
+    ji_thread workers[JI_MOST_THREADS];
 } pool;
 
-static int32_t allowed_cpus(void) {
-    cpu_set_t mask;
-    long count = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask)
-                                                               : sysconf(_SC_NPROCESSORS_ONLN);
-    return (int32_t)JI_MAX(1, JI_MIN(count, MOST_THREADS));
-}
-
 int32_t ji_usable_threads(void) {
-    int32_t allowed = allowed_cpus();
-    int32_t quota = ji_cgroup_cpus("");
+    int32_t allowed = ji_allowed_cpus();
+    int32_t quota = ji_cpu_quota();
     return JI_MIN(allowed, quota);
 }
 
@@ -84,18 +70,9 @@ static int32_t take(_Atomic int32_t *counter) {
     return value;
 }
 
-/* An owner that was cancelled here would leave workers using its stack. */
-static void sleep_on(sem_t *semaphore) {
-    int cancellation = 0;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-    while (sem_wait(semaphore) != 0 && errno == EINTR)
-        continue;
-    pthread_setcancelstate(cancellation, NULL);
-}
-
 static void wake_workers(int32_t count) {
     for (int32_t i = 0; i < count && take(&pool.sleepers); i++)
-        sem_post(&pool.wake);
+        ji_semaphore_post(&pool.wake);
 }
 
 static bool has_work(void) {
@@ -123,29 +100,28 @@ static bool help(void) {
         SET_FLOAT_MODE(&pool.mode);
         pool.task(pool.argument, pool.count - left);
         if (atomic_fetch_sub(&pool.unfinished, 1) == OWNER_ASLEEP + 1)
-            sem_post(&pool.finished);
+            ji_semaphore_post(&pool.finished);
         helped = true;
     }
     return helped;
 }
 
 /* Only a task renews the deadline, so workers that launches have no use for go to sleep. */
-static void *work(void *unused) {
+static void work(void) {
     int64_t deadline = ji_clock_ns() + SPIN_NS;
     while (!atomic_load(&pool.stopping)) {
         if (poll_briefly(has_work) && help()) {
             deadline = ji_clock_ns() + SPIN_NS;
         } else if (ji_clock_ns() < deadline) {
-            sched_yield(); /* the owner may be waiting for this very CPU */
+            ji_thread_yield(); /* the owner may be waiting for this very CPU */
         } else {
             atomic_fetch_add(&pool.sleepers, 1);
             if (has_work()) /* it came from an owner that took this worker to be awake */
                 wake_workers(1);
-            sleep_on(&pool.wake);
+            ji_semaphore_wait(&pool.wake);
             deadline = ji_clock_ns() + SPIN_NS;
         }
     }
-    return unused;
 }
 
 /* A forked child has none of the workers, and none of the threads that might own the pool. */
@@ -158,31 +134,17 @@ static void forget_workers(void) {
 }
 
 __attribute__((constructor)) static void watch_forks(void) {
-    pool.watches_forks = pthread_atfork(NULL, NULL, forget_workers) == 0;
-}
-
-/* Workers start with the host's signals blocked. Faults stay open, for its crash handler. */
-static bool start_worker(pthread_t *thread) {
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS};
-    sigset_t blocked;
-    sigset_t callers;
-    sigfillset(&blocked);
-    for (int32_t i = 0; i < JI_COUNT(faults); i++)
-        sigdelset(&blocked, faults[i]);
-    pthread_sigmask(SIG_SETMASK, &blocked, &callers);
-    bool started = pthread_create(thread, NULL, work, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &callers, NULL);
-    return started;
+    pool.watches_forks = ji_after_fork(forget_workers);
 }
 
 static void start_workers(int32_t threads) {
     if (pool.thread_limit == 0 && pool.watches_forks) {
-        bool ready = sem_init(&pool.wake, 0, 0) == 0 && sem_init(&pool.finished, 0, 0) == 0;
-        pool.thread_limit = ready ? allowed_cpus() : 1;
+        bool ready = ji_semaphore_init(&pool.wake) && ji_semaphore_init(&pool.finished);
+        pool.thread_limit = ready ? ji_allowed_cpus() : 1;
     }
     while (pool.worker_count + 1 < JI_MIN(threads, pool.thread_limit)) {
         pool.avoided_cpu = -1;
-        if (start_worker(&pool.workers[pool.worker_count]))
+        if (ji_thread_start(&pool.workers[pool.worker_count], work))
             pool.worker_count++;
         else
             pool.thread_limit = pool.worker_count + 1;
@@ -197,7 +159,7 @@ __attribute__((destructor)) static void stop_workers(void) {
     atomic_store(&pool.stopping, true);
     wake_workers(pool.worker_count);
     for (int32_t i = 0; i < pool.worker_count; i++)
-        pthread_join(pool.workers[i], NULL);
+        ji_thread_join(pool.workers[i]);
 }
 
 /* ---- Launches */
@@ -205,16 +167,11 @@ __attribute__((destructor)) static void stop_workers(void) {
 /* The scheduler tends to wake a thread on its waker's CPU, and takes milliseconds to part the two.
  * So workers get the owner's other CPUs. */
 static void keep_workers_apart(void) {
-    int cpu = sched_getcpu();
+    int cpu = ji_current_cpu();
     if (cpu < 0 || cpu == pool.avoided_cpu)
         return;
     pool.avoided_cpu = cpu;
-    cpu_set_t others;
-    if (sched_getaffinity(0, sizeof others, &others) != 0 || CPU_COUNT(&others) < 2)
-        return;
-    CPU_CLR(cpu, &others);
-    for (int32_t i = 0; i < pool.worker_count; i++)
-        pthread_setaffinity_np(pool.workers[i], sizeof others, &others);
+    ji_threads_avoid(pool.workers, pool.worker_count, cpu);
 }
 
 static void await_workers(void) {
@@ -224,7 +181,7 @@ static void await_workers(void) {
         if (poll_briefly(is_finished))
             return;
     if (atomic_fetch_add(&pool.unfinished, OWNER_ASLEEP) != 0)
-        sleep_on(&pool.finished);
+        ji_semaphore_wait(&pool.finished);
 }
 
 static void launch(int32_t count, void (*task)(void *argument, int32_t index), void *argument) {

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -15,12 +16,15 @@ struct ji_library {
     int file; /* open for a debugger to read, or -1 */
 };
 
+/* A driver lasts as long as the process, so this is not the host's allocator's to give. */
 static ji_library *wrap(void *handle, int file) {
-    ji_library *library = ji_allocate(sizeof *library);
-    if (library)
-        *library = (ji_library){handle, file};
-    else
+    ji_library *library = malloc(sizeof *library);
+    if (!library) {
         dlclose(handle);
+        ji_fail(JI_ERROR_MEMORY, "out of memory: could not keep track of a library");
+        return NULL;
+    }
+    *library = (ji_library){handle, file};
     return library;
 }
 
@@ -73,5 +77,5 @@ void ji_library_close(ji_library *library) {
     dlclose(library->handle);
     if (library->file >= 0)
         close(library->file);
-    ji_release(library);
+    free(library);
 }

@@ -1,0 +1,14 @@
+/* Memory from the C library. */
+#include "system/memory.h"
+
+#include <malloc.h>
+
+#include "host.h"
+
+void *ji_system_allocate(size_t bytes) {
+    return bytes <= PTRDIFF_MAX ? _aligned_malloc(bytes, JI_ALIGNMENT) : NULL;
+}
+
+void ji_system_release(void *memory) {
+    _aligned_free(memory);
+}
