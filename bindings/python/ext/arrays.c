@@ -198,6 +198,15 @@ ji_tensor *ji_py_to_tensor(PyObject *object) {
     return exchange->from_object(object, &managed) == 0 ? from_managed(managed) : NULL;
 }
 
+bool ji_py_to_tensors(PyObject *tuple, int32_t count, ji_tensor **tensors) {
+    for (int32_t i = 0; i < count; i++) {
+        tensors[i] = ji_py_to_tensor(PyTuple_GetItem(tuple, i));
+        if (!tensors[i])
+            return false;
+    }
+    return true;
+}
+
 /* ---- To arrays */
 
 PyObject *ji_py_to_array(ji_tensor *tensor, const ji_py_exchange *library) {

@@ -38,6 +38,9 @@ const ji_py_exchange *ji_py_exchange_of(PyObject *type); /* NULL, and no excepti
 /* A new reference to a tensor over the object's memory, which keeps the object alive. */
 ji_tensor *ji_py_to_tensor(PyObject *object);
 
+/* Likewise for a tuple's items. The caller frees those that were made, even after a failure. */
+bool ji_py_to_tensors(PyObject *tuple, int32_t count, ji_tensor **tensors);
+
 /* An array over the tensor's memory. Takes the caller's reference, even if it fails. */
 PyObject *ji_py_to_array(ji_tensor *tensor, const ji_py_exchange *library);
 

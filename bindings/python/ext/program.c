@@ -108,15 +108,6 @@ typedef struct run {
 /* This thread's, for its callbacks to see. */
 static _Thread_local const run *running;
 
-static bool read_tensors(PyObject *tuple, int32_t count, ji_tensor **tensors) {
-    for (int32_t i = 0; i < count; i++) {
-        tensors[i] = ji_py_to_tensor(PyTuple_GetItem(tuple, i));
-        if (!tensors[i])
-            return false;
-    }
-    return true;
-}
-
 static void choose_library(run *r, PyObject *inputs) {
     r->array_type = r->self->array_type;
     r->library = r->self->library;
@@ -218,7 +209,7 @@ static PyObject *call(PyObject *self, PyObject *inputs, PyObject *keywords) {
     r.arrays = PyTuple_New(r.spec.output_count);
     choose_library(&r, inputs);
     if (r.arrays &&
-        !(read_tensors(inputs, r.spec.input_count, tensors) && launch(&r) && take_arrays(&r)))
+        !(ji_py_to_tensors(inputs, r.spec.input_count, tensors) && launch(&r) && take_arrays(&r)))
         Py_CLEAR(r.arrays);
     for (int32_t i = 0; i < count; i++)
         ji_tensor_free(tensors[i]);

@@ -3,23 +3,32 @@
 from __future__ import annotations
 
 import inspect
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch._dynamo.exc import UserError
+from torch._guards import TracingContext, tracing
 from torch.export import Dim, ExportedProgram
 from torch.export.dynamic_shapes import _combine_args, _tree_map_with_path
 from torch.export.graph_signature import InputKind, OutputKind
+from torch.fx import GraphModule
 from torch.fx.experimental import _config as shape_config
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import jitind
-from jitind.torch.signature import Signature
+from jitind.torch.executable import Runner
+from jitind.torch.options import Options
+from jitind.torch.signature import Signature, Sizes
 from jitind.torch.source import Source
+from jitind.torch.tracing import Opaque, Trace, fake_tensor, new_fake_mode
 from jitind.torch.weights import can_freeze, refresh
 
 Slot = tuple[Mapping[str, Any], str]  # an entry of a dictionary
+
+tracing_lock = threading.RLock()  # PyTorch traces on one thread at a time
 
 _STATE_KINDS = (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR)
 
@@ -55,6 +64,7 @@ class Capture:
             if dynamic_shapes is not None:
                 raise jitind.ArgumentError("an ExportedProgram already has its dynamic shapes")
             self.program = model
+            self.parameter_names = _exported_names(model)
         elif callable(model):
             self._root = model if isinstance(model, torch.nn.Module) else _Function(model)
             self.parameter_names = _positional_names(self._root)
@@ -117,6 +127,24 @@ class Capture:
         self.state = state
         return True
 
+    def trace(
+        self,
+        inputs: Sequence[Any],
+        sizes: Sizes,
+        fixed: set[Any],
+        options: Options,
+        build_inference: Callable[[GraphModule], Runner],
+    ) -> tuple[Trace, ShapeEnv, Sizes]:
+        """Traces down to jitind's ops. Also gives the new symbol for each of the export's."""
+        fake_mode: Any = new_fake_mode()
+        env = fake_mode.shape_env
+        with fake_mode:
+            fakes = [fake_tensor(x, x.shape, x.stride()) for x in self.state]
+            stand_ins, renamed = self.signature.stand_ins(inputs, sizes, env, fixed)
+        with tracing(TracingContext(fake_mode)):
+            trace = Trace(Opaque(self), [*fakes, *stand_ins], options, build_inference, static=True)
+        return trace, env, renamed
+
     def __call__(self, *arguments: Any) -> Sequence[Any]:
         """Runs the graph. One that has been made functional returns its updates: they are made."""
         signature = self.program.graph_signature
@@ -154,6 +182,13 @@ def _kinds(state: Sequence[Any]) -> list[Any]:
 def _positional_names(module: torch.nn.Module) -> list[str]:
     parameters = inspect.signature(module.forward).parameters.values()
     return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+
+
+def _exported_names(program: ExportedProgram) -> list[str]:
+    """Of the arguments that its example gave by place."""
+    signature = program.module_call_graph[0].signature
+    names = signature.forward_arg_names if signature else None
+    return list(names or ())[: program.call_spec.in_spec.child(0).num_children]
 
 
 def _distinct(module: torch.nn.Module, inputs: Any) -> Any:

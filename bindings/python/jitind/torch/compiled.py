@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import functools
-import threading
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import sympy
 import torch
-from torch._guards import TracingContext, tracing
 from torch.fx._pytree import tree_flatten_spec
 from torch.fx.immutable_collections import immutable_dict, immutable_list
 from torch.utils._pytree import (
@@ -22,16 +20,14 @@ from torch.utils._pytree import (
 )
 
 import jitind
-from jitind.torch.capture import Capture
+from jitind.torch.capture import Capture, tracing_lock
 from jitind.torch.executable import Runner, build
 from jitind.torch.options import Options, read_options
 from jitind.torch.signature import Sizes
 from jitind.torch.source import Source, tuple_of
-from jitind.torch.tracing import Opaque, Trace, fake_tensor, new_fake_mode
 
 _MOST_REMEMBERED_SHAPES = 4096
 _STALE = object()  # in place of outputs, when part of the model has been replaced
-_tracing_lock = threading.RLock()  # PyTorch traces on one thread at a time
 
 
 def compile(
@@ -67,7 +63,7 @@ class CompiledModel:
     ) -> None:
         self._capture = functools.partial(Capture, model, dynamic_shapes=dynamic_shapes)
         self._options = options
-        with _tracing_lock:
+        with tracing_lock:
             self._model = _Dispatcher(self._capture(args, kwargs), options)
         self._model.choose(self._model.flatten(args, kwargs))
 
@@ -78,7 +74,7 @@ class CompiledModel:
         return self._follow(args, kwargs) if outputs is _STALE else outputs
 
     def _follow(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        with _tracing_lock:
+        with tracing_lock:
             if self._model.capture.follow():
                 self._model.write_call()
             else:
@@ -166,7 +162,7 @@ class _Dispatcher:
         gradients, autocast = key[:2]
         squeezes = self.capture.signature.squeezes(sizes)
         mode = gradients if gradients and any(gradients) else None, autocast, squeezes
-        with _tracing_lock:
+        with tracing_lock:
             variant = next((v for v in self._variants if v.serves(mode, sizes)), None)
             if variant is None:
                 fixed = {symbol for term in squeezes for symbol in term.free_symbols}
@@ -185,14 +181,7 @@ class _Dispatcher:
         state, options = self.capture.state, self._options
         frozen = self.capture.freezable() if options.freeze else []
         build_inference = functools.partial(build, options=options, examples=state, frozen=frozen)
-        fake_mode: Any = new_fake_mode()
-        env = fake_mode.shape_env
-        with fake_mode:
-            fakes = [fake_tensor(x, x.shape, x.stride()) for x in state]
-            stand_ins, renamed = self.capture.signature.stand_ins(inputs, sizes, env, fixed)
-        with tracing(TracingContext(fake_mode)):
-            module, arguments = Opaque(self.capture), [*fakes, *stand_ins]
-            trace = Trace(module, arguments, options, build_inference, static=True)
+        trace, env, renamed = self.capture.trace(inputs, sizes, fixed, options, build_inference)
         exported = {new: old for old, new in renamed.items() if old not in fixed}
         guards = [guard.expr.xreplace(exported) for guard in env.guards]
         guards += [sympy.Eq(symbol, sizes[symbol]) for symbol in fixed]

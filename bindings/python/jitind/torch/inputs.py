@@ -85,20 +85,20 @@ class Inputs:
     def _declare_number(self, place: int, fake: torch.Tensor) -> None:
         """Eager too hands a GPU's kernels a CPU tensor of rank 0 by value."""
         name = self._nodes[place].name
-        dtype = _dtype(name, fake)
+        dtype = checked_dtype(name, fake)
         self.values[place] = self._g.cast(self._g.input_scalar(name, dtype), dtype)
         self.passed.append(place)
 
     def _declare_weight(self, place: int, tensor: torch.Tensor) -> None:
         name = self.weight_names[place] = self._nodes[place].name
-        _dtype(name, tensor)
+        checked_dtype(name, tensor)
         self.values[place] = self._g.weight(name, aligned(tensor))
 
     def _declare_tensor(self, place: int, fake: torch.Tensor) -> None:
         name = self._nodes[place].name
         terms = [expression(size) for size in fake.shape]
         shape = [str(t) if t.is_Atom else f"{name}_{axis}" for axis, t in enumerate(terms)]
-        value = self.values[place] = self._g.input(name, _dtype(name, fake), ", ".join(shape))
+        value = self.values[place] = self._g.input(name, checked_dtype(name, fake), ", ".join(shape))
         self.passed.append(place)
         for term, size in zip(terms, value.shape, strict=True):
             if term.is_Symbol:
@@ -140,7 +140,7 @@ class Inputs:
             self.symbols[symbol] = (size - int(offset)) // int(factor)
 
 
-def _dtype(name: str, tensor: torch.Tensor) -> jitind.DType:
+def checked_dtype(name: str, tensor: torch.Tensor) -> jitind.DType:
     is_reachable = tensor.is_cpu or tensor.is_cuda
     if tensor.dtype not in DTYPES or tensor.layout != torch.strided or not is_reachable:
         kind = f"{tensor.dtype}, {tensor.layout}, on {tensor.device}"

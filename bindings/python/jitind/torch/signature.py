@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, free_symbols
 
 import jitind
+from jitind.torch.lowerings.sizes import LARGEST_SIZE
 from jitind.torch.symbols import expression, memory_order
 from jitind.torch.tracing import fake_tensor
 
@@ -26,7 +28,7 @@ class Signature:
         self, program: ExportedProgram, nodes: Sequence[Node], dims: Mapping[tuple[int, int], Any]
     ) -> None:
         """`dims` has the torch.export.Dim, where it is known, for an input's place and an axis."""
-        self._nodes = nodes
+        self.input_names = [node.name for node in nodes]
         self.fakes = [node.meta.get("val") for node in nodes]
         self._names: dict[Any, str] = {}
         # Export records a least size of 2 where none was declared, and means it to allow less.
@@ -39,6 +41,7 @@ class Signature:
                 root = getattr(dim, "root", dim)
                 self._names[symbol] = root.__name__
                 self._ranges[symbol] = root.min, root.max
+        self._name_other_symbols()
         self._symbols = free_symbols([x for x in self.fakes if _sizes_of(x)])
         self._guards = self._export_guards()
         self._squeezed = [
@@ -48,29 +51,54 @@ class Signature:
             if term.free_symbols and term.free_symbols <= set(self._symbols)
         ]
 
+    def _name_other_symbols(self) -> None:
+        """After the Dim that export remembers, or else after the first axis that has the size."""
+        for name, fake in zip(self.input_names, self.fakes, strict=True):
+            for axis, size in enumerate(_sizes_of(fake)):
+                for symbol in sorted(expression(size).free_symbols - self._names.keys(), key=str):
+                    place = f"{name}_{axis}" if torch.is_tensor(fake) else name
+                    chosen = _remembered_name(size.node.shape_env, symbol) or place
+                    while chosen in self._names.values():
+                        chosen += "_"
+                    self._names[symbol] = chosen
+
+    def range_of(self, term: Any) -> tuple[int, int]:
+        lowest, highest = self._ranges.get(term, (0, LARGEST_SIZE))
+        return int(max(lowest, -LARGEST_SIZE)), int(min(highest, LARGEST_SIZE))
+
+    def dims(self) -> dict[Any, tuple[str, int, int]]:
+        """The name and the range of each symbol that is in a tensor's shape."""
+        sizes = [size for fake in self.fakes if torch.is_tensor(fake) for size in fake.shape]
+        used = {symbol for size in sizes for symbol in expression(size).free_symbols}
+        return {s: (name, *self.range_of(s)) for s, name in self._names.items() if s in used}
+
+    def assumptions(self) -> list[Any]:
+        """What must hold, beside the ranges, for a trace with sizes of 2 or more to serve."""
+        return [*self._guards, *(sympy.Ne(term, 1) for term in self._squeezed)]
+
     def _export_guards(self) -> list[Any]:
         """What the model's own branches assumed, where export was left to work the ranges out."""
         sizes = [size for fake in self.fakes for size in _sizes_of(fake)]
         envs = {size.node.shape_env for size in sizes if isinstance(size, torch.SymInt)}
         guards = [env.replace(guard.expr) for env in envs for guard in env.guards]
-        return [guard for guard in guards if not _holds_from_two(guard)]
+        return [guard for guard in guards if not holds_from_two(guard)]
 
     def check(self, inputs: Sequence[Any]) -> Sizes:
         """Raises unless the inputs fit, and returns the value of each dynamic size."""
         axes = []
-        for node, fake, given in zip(self._nodes, self.fakes, inputs, strict=True):
-            _check_kind(node.name, fake, given)
+        for name, fake, given in zip(self.input_names, self.fakes, inputs, strict=True):
+            _check_kind(name, fake, given)
             values = given.shape if isinstance(fake, torch.Tensor) else [given]
             for axis, (size, value) in enumerate(zip(_sizes_of(fake), values, strict=False)):
-                place = f"axis {axis} of {node.name}" if torch.is_tensor(fake) else node.name
+                place = f"axis {axis} of {name}" if torch.is_tensor(fake) else name
                 axes.append((expression(size), value, place))
         sizes: Sizes = {}
         for term, value, place in sorted(axes, key=lambda axis: not axis[0].is_Atom):
             self._bind(term, value, place, sizes)
         for guard in self._guards:
             if guard.xreplace(sizes) is sympy.false:
-                values = ", ".join(f"{self._show(s)} is {sizes[s]}" for s in guard.free_symbols)
-                raise jitind.ShapeError(f"the model was traced for {self._show(guard)}; {values}")
+                values = ", ".join(f"{self.show(s)} is {sizes[s]}" for s in guard.free_symbols)
+                raise jitind.ShapeError(f"the model was traced for {self.show(guard)}; {values}")
         return sizes
 
     def _bind(self, term: Any, value: int, place: str, sizes: Sizes) -> None:
@@ -81,13 +109,13 @@ class Signature:
             lowest, highest = self._ranges.get(symbol, (size, size))
             if not lowest <= size <= highest:
                 limit = f"{lowest} to {highest}".replace("to int_oo", "and up")
-                name = self._show(symbol)
+                name = self.show(symbol)
                 raise jitind.ShapeError(f"{name} is {size} at {place}, outside its range {limit}")
         if term.xreplace(sizes) != value:
-            due = f"{self._show(term)} = {term.xreplace(sizes)}" if term.free_symbols else term
+            due = f"{self.show(term)} = {term.xreplace(sizes)}" if term.free_symbols else term
             raise jitind.ShapeError(f"{place} is {value} where the model takes {due}")
 
-    def _show(self, term: Any) -> str:
+    def show(self, term: Any) -> str:
         return str(term.xreplace({s: sympy.Symbol(name) for s, name in self._names.items()}))
 
     def squeezes(self, sizes: Sizes) -> tuple[Any, ...]:
@@ -134,7 +162,16 @@ def _sizes_of(fake: Any) -> Sequence[Any]:
     return [fake] if isinstance(fake, torch.SymInt) else []
 
 
-def _holds_from_two(guard: Any) -> bool:
+def _remembered_name(env: ShapeEnv, symbol: Any) -> str | None:
+    """A Dim that is derived from another has a name such as "2*n + 1"."""
+    for source in env.var_to_sources.get(symbol, ()):
+        text = env.source_name_to_debug_name.get(source.name, source.name)
+        if found := re.fullmatch(r"(?:\d+\*)?(\w+)(?: [-+] \d+)?", text):
+            return found[1]
+    return None
+
+
+def holds_from_two(guard: Any) -> bool:
     """Whether it follows from export's convention that dynamic sizes are at least 2."""
     shifted = {s: sympy.Dummy(integer=True, nonnegative=True) + 2 for s in guard.free_symbols}
     return guard.xreplace(shifted) is sympy.true
