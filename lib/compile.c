@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cache/cache.h"
+#include "codegen/formula.h"
 #include "debug/dump.h"
 #include "embedded.h"
 #include "ir/lower.h"
@@ -16,6 +17,7 @@ typedef struct compilation {
     ji_graph *typed;
     ji_graph *primitive; /* its arena serves every stage */
     ji_digest key;
+    ji_loops *loops;
     ji_plan *plan;
 } compilation;
 
@@ -78,12 +80,15 @@ static ji_loops *make_kernels(compilation *c) {
     check(c, c->typed ? JI_OK : ji_last_status());
     DUMP(c, "3-specialized.txt", ji_print_graph(&text, c->typed, true));
 
-    check(c, ji_decompose(c->typed, c->primitive, c->job.backend->features));
+    const ji_overrides *overrides =
+        ji_read_overrides(&c->primitive->arena, c->job.settings->overrides, c->job.backend->name);
+    uint64_t features = c->job.backend->features | ji_overrides_features(overrides);
+    check(c, ji_decompose(c->typed, c->primitive, features));
     DUMP(c, "4-decomposed.txt", ji_print_graph(&text, c->primitive, true));
     check(c, c->job.settings->verify ? ji_verify_decomposed(c->primitive) : JI_OK);
 
-    ji_loops *l =
-        ji_lower(c->primitive, c->job.signature, c->job.settings->fuse, c->job.backend->features);
+    ji_loops *l = c->loops =
+        ji_lower(c->primitive, c->job.signature, c->job.settings->fuse, features, overrides);
     DUMP(c, "5-loops.txt", ji_print_loops(&text, l));
     verify_loops(c, l);
 
@@ -152,8 +157,16 @@ static void finish(const compilation *c) {
     ji_graph_free(c->typed);
 }
 
+/* Generated code that fails to compile or to load most likely does so for the user's part of it. */
+static void blame_formulas(const compilation *c) {
+    if (c->loops && ji_last_status() == JI_ERROR_COMPILE)
+        ji_blame_formulas(c->loops->formulas.count, c->loops->formulas.items);
+}
+
 static void *pack_plan(compilation *c, size_t *bytes) {
     bool made = ji_try(&c->primitive->arena, make_plan, c) == JI_OK;
+    if (!made)
+        blame_formulas(c);
     return made ? ji_plan_pack(c->plan, bytes) : NULL;
 }
 
@@ -201,6 +214,8 @@ static ji_executable *compile_anew(compilation *c, const ji_environment *environ
     ji_executable *e = block ? ji_executable_open(environment, block, bytes) : NULL;
     if (e)
         ji_cache_put(c->job.settings, c->key, block, bytes);
+    else if (block)
+        blame_formulas(c);
     return e;
 }
 

@@ -43,7 +43,8 @@ typedef struct ji_tile_value {
 typedef struct ji_statement {
     const char *text;
     ji_tile_value *result;
-    ji_tile_value *operands[3];
+    int32_t operand_count;
+    ji_tile_value **operands;
     bool is_arithmetic;
     bool has_target; /* arithmetic whose result was declared earlier */
 } ji_statement;
@@ -173,6 +174,12 @@ void ji_append_statements(ji_function *f, ji_statements *to, ji_statements *from
 
 /* Gives the tiles their slots, and prints the statements. */
 const char *ji_print_statements(ji_function *f, ji_statements code);
+
+/* ---- emit_formula.c */
+
+/* A routine for each of the module's formulas, which is called as any arithmetic is. */
+void ji_declare_formula_routines(ji_text *text, const ji_loops *l);
+void ji_define_formula_routines(ji_text *text, const ji_loops *l);
 
 /* ---- emit_contract.c, emit_sort.c */
 

@@ -145,6 +145,8 @@ bool ji_is_arithmetic(const ji_scalar *s) {
 
 static const char *routine_for(ji_function *f, const ji_scalar *s) {
     static const char *const types[] = {NULL, "ji_unary", "ji_binary", "ji_ternary"};
+    if (s->op == JI_OP_EXPRESSION)
+        return ji_formula_of(f->l, s)->name;
     const char *type = types[s->operand_count];
     ji_dtype from = s->operands[0]->dtype;
     if (s->op == JI_OP_WHERE)
@@ -157,10 +159,13 @@ static const char *routine_for(ji_function *f, const ji_scalar *s) {
 static ji_tile_value *emit_arithmetic(ji_function *f, const ji_scalar *s, ji_stage stage,
                                       ji_tile_value *target) {
     ji_statement statement = {.is_arithmetic = true, .has_target = target != NULL};
+    statement.operand_count = s->operand_count;
+    statement.operands = JI_NEW(f->l->arena, ji_tile_value *, s->operand_count);
     for (int32_t i = 0; i < s->operand_count; i++)
         statement.operands[i] = ji_tile_of(f, s->operands[i], stage);
     statement.text = routine_for(f, s);
-    f->has_slow_routine |= stage == JI_STAGE_TILE && ji_ops[s->op].cost >= SLOW;
+    bool fetches = s->op != JI_OP_EXPRESSION && ji_ops[s->op].cost >= SLOW;
+    f->has_slow_routine |= stage == JI_STAGE_TILE && fetches;
     statement.result = target ? target : ji_new_tile(f, s->dtype, stage);
     JI_PUSH(f->l->arena, f->stages[stage], statement);
     return statement.result;

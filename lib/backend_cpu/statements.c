@@ -19,8 +19,12 @@ void ji_emit(ji_function *f, ji_statements *code, ji_tile_value *result, ji_tile
     va_start(arguments, format);
     ji_vprint(&text, format, arguments);
     va_end(arguments);
-    JI_PUSH(f->l->arena, *code,
-            (ji_statement){.text = text.data, .result = result, .operands = {a, b}});
+    ji_statement statement = {.text = text.data, .result = result};
+    ji_tile_value *operands[] = {a ? a : b, b};
+    statement.operand_count = (a != NULL) + (b != NULL);
+    statement.operands =
+        ji_arena_copy(f->l->arena, operands, statement.operand_count, sizeof(ji_tile_value *));
+    JI_PUSH(f->l->arena, *code, statement);
 }
 
 void ji_append_statements(ji_function *f, ji_statements *to, ji_statements *from) {
@@ -52,11 +56,12 @@ static void take_slot(slots *s, ji_tile_value *value) {
 }
 
 static void free_operands(slots *s, const ji_statement *statement, int32_t place) {
-    for (int32_t i = 0; i < JI_COUNT(statement->operands); i++) {
+    for (int32_t i = 0; i < statement->operand_count; i++) {
         ji_tile_value *value = statement->operands[i];
-        bool is_repeat =
-            i > 0 && (value == statement->operands[0] || value == statement->operands[i - 1]);
-        if (value && value->last_use == place && value->slot >= 0 && !is_repeat)
+        bool is_repeat = false;
+        for (int32_t j = 0; j < i; j++)
+            is_repeat |= value == statement->operands[j];
+        if (value->last_use == place && value->slot >= 0 && !is_repeat)
             JI_PUSH(s->f->l->arena, s->free[width_of(value)], value->slot);
     }
 }
@@ -64,10 +69,9 @@ static void free_operands(slots *s, const ji_statement *statement, int32_t place
 /* Arithmetic may write over an operand of its own width, so its operands are freed first. */
 static void assign_slots(ji_function *f, ji_statements code) {
     for (int32_t place = 0; place < code.count; place++) {
-        for (int32_t i = 0; i < JI_COUNT(code.items[place].operands); i++) {
+        for (int32_t i = 0; i < code.items[place].operand_count; i++) {
             ji_tile_value *operand = code.items[place].operands[i];
-            if (operand)
-                operand->last_use = JI_MAX(operand->last_use, place);
+            operand->last_use = JI_MAX(operand->last_use, place);
         }
     }
     ji_form form = f->unit->kernel->form;
@@ -126,7 +130,7 @@ static void print_alone(ji_text *text, const ji_statement *statement) {
     if (!statement->has_target)
         declare(text, result);
     ji_print(text, "%s(&%s, %s", statement->text, ji_shape_names[result->stage], result->name);
-    for (int32_t i = 0; i < JI_COUNT(statement->operands) && statement->operands[i]; i++)
+    for (int32_t i = 0; i < statement->operand_count; i++)
         ji_print(text, ", %s", statement->operands[i]->name);
     ji_print(text, ");\n");
 }
@@ -144,7 +148,7 @@ static void print_run(ji_text *text, run r) {
             declare_local(text, statement->result);
         ji_print(text, "%s(part, %s%s", statement->text, statement->result->name,
                  local ? "" : " + lane");
-        for (int32_t j = 0; j < JI_COUNT(statement->operands) && statement->operands[j]; j++)
+        for (int32_t j = 0; j < statement->operand_count; j++)
             ji_print(text, ", %s%s", statement->operands[j]->name,
                      is_local(r, statement->operands[j]) ? "" : " + lane");
         ji_print(text, ");\n");

@@ -75,7 +75,16 @@ static const char *operation(ji_scope *scope, const ji_scalar *s) {
                      operands[1] ? ", " : "", operands[1] ? operands[1] : "");
 }
 
-static const char *formula(ji_scope *scope, const ji_scalar *s) {
+static const char *call_formula(ji_scope *scope, const ji_scalar *s) {
+    ji_text call = {.arena = scope->unit->l->arena};
+    ji_print(&call, "%s(", ji_formula_of(scope->unit->l, s)->name);
+    for (int32_t i = 0; i < s->operand_count; i++)
+        ji_print(&call, "%s%s", i ? ", " : "", ji_scope_value(scope, s->operands[i]));
+    ji_print(&call, ")");
+    return call.data;
+}
+
+static const char *right_side(ji_scope *scope, const ji_scalar *s) {
     ji_loops *l = scope->unit->l;
     switch (s->kind) {
     case JI_SCALAR_CONSTANT:
@@ -86,7 +95,7 @@ static const char *formula(ji_scope *scope, const ji_scalar *s) {
     case JI_SCALAR_LOAD:
         return load(scope, s);
     case JI_SCALAR_OP:
-        return operation(scope, s);
+        return s->op == JI_OP_EXPRESSION ? call_formula(scope, s) : operation(scope, s);
     case JI_SCALAR_CHECK_DIVISOR:
         return ji_format(l->arena, "ji_check_divisor(%s, fault)",
                          ji_scope_value(scope, s->operands[0]));
@@ -102,7 +111,7 @@ static const char *formula(ji_scope *scope, const ji_scalar *s) {
 const char *ji_scope_value(ji_scope *scope, const ji_scalar *s) {
     ji_map_value *name = name_of(scope, s);
     if (!name->pointer) {
-        const char *value = formula(scope, s);
+        const char *value = right_side(scope, s);
         name->pointer = (void *)ji_format(scope->unit->l->arena, "v%d", scope->count++);
         ji_print(scope->code, "const %s %s = %s;\n", ji_c_type(s->dtype), (char *)name->pointer,
                  value);

@@ -1,7 +1,7 @@
 /* Reference values of the ops that make each element on its own: pointwise ops and factories. */
 #include <math.h>
 
-#include "debug/reference.h"
+#include "debug/reference_expression.h"
 
 static ji_element input_at(const ji_array *y, const ji_array *x, const ji_place *place) {
     return *ji_array_at(x, y->node.rank, place->at);
@@ -178,6 +178,7 @@ const ji_evaluators ji_reference_pointwise = {
     [JI_OP_CAST] = cast,
     [JI_OP_FULL] = cast,
     [JI_OP_BITCAST] = bitcast,
+    [JI_OP_EXPRESSION] = ji_evaluate_expression,
     [JI_OP_LITERAL] = literal,
     [JI_OP_FROM_SIZE] = from_size,
     [JI_OP_ARANGE] = arange,

@@ -1,6 +1,7 @@
 /* Recording calls, and the builders of a graph's inputs, data, outputs and calls to the host. */
 #include "ir/build.h"
 
+#include <jitind_custom.h>
 #include <string.h>
 
 #include "tensor.h"
@@ -179,7 +180,17 @@ ji_value ji_real(ji_graph *g, double value) {
     return record_literal(g, JI_F64, (uint64_t)ji_bits_of_real(value));
 }
 
-/* ---- Calling the host */
+/* ---- The user's code */
+
+ji_value ji_expression(ji_graph *g, const char *text, int32_t count, const ji_value *operands,
+                       ji_dtype dtype) {
+    if (!ji_accept_list(g, "expression", count, operands, JI_MAX_OPERANDS))
+        return NULL;
+    ji_node call = {.op = JI_OP_EXPRESSION, .name = text, .input_count = count, .inputs = operands};
+    call.attr_count = 1;
+    call.attrs = &(ji_expr){dtype};
+    return ji_graph_record(g, &call);
+}
 
 ji_value ji_extern(ji_graph *g, const char *name, int32_t count, const ji_value *inputs) {
     if (!ji_accept_list(g, "extern", count, inputs, INT32_MAX))

@@ -14,7 +14,7 @@ static ji_value operand(const ji_decomposition *d, int32_t index) {
 static ji_value decompose_pow(const ji_decomposition *d) {
     ji_graph *g = d->g;
     ji_value literal = d->inputs[1];
-    if (literal->op != JI_OP_LITERAL || d->call->weak)
+    if (literal->op != JI_OP_LITERAL || d->call->weak || d->features & JI_FEATURE_EVERY_POW)
         return ji_graph_append(g, d->call);
     int64_t bits = (int64_t)literal->bits;
     double exponent = literal->dtype == JI_F64 ? ji_real_of_bits(bits) : (double)bits;

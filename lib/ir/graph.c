@@ -6,12 +6,19 @@
 
 #include "tensor.h"
 
+enum {
+    EXPRESSION_COST = 12 /* a guess: that of a call to libm */
+};
+
 const ji_op_info ji_ops[JI_OP_COUNT] = {
 #define POINTWISE(OP, name, arity, typing, cost, ...)                                              \
     [JI_OP_##OP] = {#name, JI_CLASS_POINTWISE, arity, JI_TYPING_##typing, cost},
 #include "ir/pointwise.def"
 #undef POINTWISE
-#define OP(OP, op_name, CLASS) [JI_OP_##OP] = {.name = #op_name, .op_class = JI_CLASS_##CLASS},
+#define OP(OP, op_name, CLASS)                                                                     \
+    [JI_OP_##OP] = {.name = #op_name,                                                              \
+                    .op_class = JI_CLASS_##CLASS,                                                  \
+                    .cost = JI_OP_##OP == JI_OP_EXPRESSION ? EXPRESSION_COST : 0},
 #include "ir/ops.def"
 #undef OP
 };
@@ -129,10 +136,18 @@ static void check_call(ji_graph *g, const ji_node *call) {
         ji_throw(&g->arena, JI_ERROR_ARGUMENT, "%s: the name \"%s\" is taken", op, call->name);
 }
 
+static int64_t number_of_text(ji_graph *g, const char *text) {
+    ji_map_value *number = ji_map_at(&g->arena, &g->texts, text, strlen(text));
+    if (!number->integer)
+        number->integer = (int64_t)g->texts.count;
+    return number->integer;
+}
+
 /* Where an equal call is remembered, or NULL for an op that has an identity of its own. */
 static ji_map_value *earlier_call(ji_graph *g, const ji_node *call) {
     ji_op_class op_class = ji_ops[call->op].op_class;
-    if (call->name || op_class == JI_CLASS_BUFFER || op_class == JI_CLASS_SINK ||
+    bool has_text = call->op == JI_OP_EXPRESSION && call->name;
+    if ((call->name && !has_text) || op_class == JI_CLASS_BUFFER || op_class == JI_CLASS_SINK ||
         op_class == JI_CLASS_EXTERN)
         return NULL;
     int64_t small[32];
@@ -140,7 +155,7 @@ static ji_map_value *earlier_call(ji_graph *g, const ji_node *call) {
     int64_t *key = count <= JI_COUNT(small) ? small : JI_NEW(&g->arena, int64_t, count);
     int64_t *next = key;
     *next++ = call->op;
-    *next++ = (int64_t)call->bits;
+    *next++ = has_text ? number_of_text(g, call->name) : (int64_t)call->bits;
     *next++ = call->input_count;
     for (int32_t i = 0; i < call->input_count; i++)
         *next++ = call->inputs[i] ? call->inputs[i]->id : -1;

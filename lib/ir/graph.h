@@ -56,9 +56,9 @@ typedef enum ji_typing {
 typedef struct ji_op_info {
     const char *name;
     ji_op_class op_class;
-    int32_t arity; /* this and the rest are for JI_CLASS_POINTWISE */
+    int32_t arity; /* this and `typing` are for JI_CLASS_POINTWISE */
     ji_typing typing;
-    int32_t cost;
+    int32_t cost; /* of those, and of an EXPRESSION */
 } ji_op_info;
 
 extern const ji_op_info ji_ops[JI_OP_COUNT];
@@ -156,6 +156,7 @@ struct ji_graph {
     JI_ARRAY(ji_requirement) requirements;
     ji_map required; /* their conditions, so that each is listed once */
     ji_map calls;    /* pure nodes by their call, so that a repeated call gives the same node */
+    ji_map texts;    /* of expressions, numbered for `calls` */
     ji_map dim_names;
     ji_map input_names;
     ji_map output_names;
@@ -212,7 +213,13 @@ void ji_infer(ji_graph *g, ji_node *node);
 /* The dtype that a POINTWISE op, or a WHERE's branches, are converted to before it computes. */
 ji_dtype ji_operand_dtype(ji_value node);
 
+/* The dtype that an operand of an EXPRESSION has in its C. */
+ji_dtype ji_expression_operand_dtype(ji_value node, int32_t index);
+
 /* ---- decompose*.c */
+
+/* Beside the public features: a POW stays one even where its exponent allows a short cut. */
+#define JI_FEATURE_EVERY_POW ((uint64_t)1 << 63)
 
 /* Fills the empty graph `to` with primitives that do what the typed graph `from` does. Inputs,
  * weights, constants, outputs and updates keep their order. `features` is a set of ji_feature. */

@@ -2,6 +2,7 @@
  * through here too, so nothing about a call is taken on trust. */
 #include "ir/infer.h"
 
+#include <jitind_custom.h>
 #include <string.h>
 
 static const ji_rule *rule_of(ji_op op) {
@@ -106,15 +107,20 @@ static void check_name(const ji_inference *t) {
     const ji_node *node = t->node;
     bool named = node->op == JI_OP_DIM || node->op == JI_OP_CHECK || node->op == JI_OP_INPUT ||
                  node->op == JI_OP_WEIGHT || node->op == JI_OP_PARAMETER ||
-                 node->op == JI_OP_OUTPUT || node->op == JI_OP_EXTERN;
+                 node->op == JI_OP_OUTPUT || node->op == JI_OP_EXTERN ||
+                 node->op == JI_OP_EXPRESSION;
     if (named && (!node->name || (!*node->name && node->op != JI_OP_CHECK)))
-        ji_refuse(t, JI_ERROR_ARGUMENT, "the name is %s", node->name ? "empty" : "NULL");
+        ji_refuse(t, JI_ERROR_ARGUMENT, "the %s is %s",
+                  node->op == JI_OP_EXPRESSION ? "text" : "name", node->name ? "empty" : "NULL");
     if (!named && node->name)
         ji_refuse(t, JI_ERROR_ARGUMENT, "this op takes no name");
 }
 
 static void check_call(const ji_inference *t, const ji_rule *rule) {
     check_name(t);
+    if (t->node->op == JI_OP_EXPRESSION && t->node->input_count > JI_MAX_OPERANDS)
+        ji_refuse(t, JI_ERROR_ARGUMENT, "the number of operands is %d, but must be at most %d",
+                  t->node->input_count, JI_MAX_OPERANDS);
     check_count(t, rule->inputs, t->node->input_count, "operands");
     check_count(t, rule->attrs, t->node->attr_count, "attributes");
     for (int32_t i = 0; i < t->node->input_count; i++)

@@ -159,6 +159,23 @@ static void infer_random_bits(ji_inference *t) {
     t->node->weak = false;
 }
 
+static void infer_expression(ji_inference *t) {
+    ji_node *node = t->node;
+    infer_promoted(t);
+    node->weak = false;
+    node->dtype = t->attrs[0] == JI_ANY_DTYPE ? ji_promote(node->input_count, t->inputs)
+                                              : (ji_dtype)t->attrs[0];
+}
+
+/* A real number is a float unless a double is in play, so that it does not widen the rest. */
+ji_dtype ji_expression_operand_dtype(ji_value node, int32_t index) {
+    ji_value operand = node->inputs[index];
+    if (!operand->weak || !ji_dtype_is_float(operand->dtype))
+        return ji_dtype_is_half(operand->dtype) ? JI_F32 : operand->dtype;
+    bool wide = node->dtype == JI_F64 || ji_promote(node->input_count, node->inputs) == JI_F64;
+    return wide ? JI_F64 : JI_F32;
+}
+
 /* ---- Making values */
 
 static void infer_literal(ji_inference *t) {
@@ -256,6 +273,7 @@ const ji_rule ji_element_rules[JI_OP_COUNT] = {
     [JI_OP_CAST] = {"v", "d", infer_cast},
     [JI_OP_BITCAST] = {"v", "d", infer_bitcast},
     [JI_OP_RANDOM_BITS] = {"vv", "", infer_random_bits},
+    [JI_OP_EXPRESSION] = {"vv*", "D", infer_expression},
     [JI_OP_LITERAL] = {"", "d", infer_literal},
     [JI_OP_FROM_SIZE] = {"", "n", infer_from_size},
     [JI_OP_IOTA] = {"", "s", infer_iota},

@@ -7,6 +7,8 @@
 #ifndef JI_LOOPS_H
 #define JI_LOOPS_H
 
+#include <jitind_custom.h>
+
 #include "ir/graph.h"
 
 typedef enum ji_storage {
@@ -34,7 +36,7 @@ typedef enum ji_scalar_kind {
     JI_SCALAR_CONSTANT,      /* `bits`, with integers extended to 64 */
     JI_SCALAR_EXPR,          /* `index`, as i64, as bool, or as f64 if it is real */
     JI_SCALAR_LOAD,          /* buffer[index] where `mask` holds; elsewhere zero, and no access */
-    JI_SCALAR_OP,            /* a pointwise `op`, CAST, BITCAST, WHERE or RANDOM_BITS */
+    JI_SCALAR_OP,            /* a pointwise `op`, CAST, BITCAST, WHERE, RANDOM_BITS or EXPRESSION */
     JI_SCALAR_CHECK_INDEX,   /* its operand if below `index`; `bits` lets a negative one wrap */
     JI_SCALAR_CHECK_DIVISOR, /* its operand if that is not zero */
     JI_SCALAR_SCAN,          /* `op` over the inner axis so far */
@@ -46,17 +48,33 @@ typedef enum ji_scalar_kind {
     JI_SCALAR_REDUCE,
 } ji_scalar_kind;
 
+enum {
+    JI_SCALAR_OPERANDS = JI_MAX_OPERANDS + 1 /* an expression's, and its guard */
+};
+
+/* The user's C for an EXPRESSION or for an overridden op, with the types of one use of it. None of
+ * them is a 16-bit float. */
+typedef struct ji_formula {
+    const char *name;  /* for a function that computes it */
+    const char *label; /* for messages: "override of relu", "expression 1" */
+    const char *text;
+    ji_dtype dtype;
+    int32_t operand_count;
+    ji_dtype operands[JI_SCALAR_OPERANDS];
+    bool guarded; /* where its last operand, which the text does not see, is false, it is zero */
+} ji_formula;
+
 /* Scalars are interned, so equal ones are one. Arithmetic is in bool, i32, i64, u64, f32 or f64. */
 typedef struct ji_scalar {
     ji_scalar_kind kind;
     ji_op op;
     ji_dtype dtype;
     int32_t operand_count;
-    const struct ji_scalar *operands[4];
     uint64_t bits;
     const ji_buffer *buffer;
     ji_expr index;
     ji_expr mask;
+    const struct ji_scalar *operands[JI_SCALAR_OPERANDS];
 
     /* The fields from here on follow from those above. */
     int32_t id;
@@ -147,8 +165,10 @@ typedef struct ji_loops {
     JI_ARRAY(ji_size_definition) definitions;
     JI_ARRAY(ji_size_check) checks; /* a symbol's bounds hold once the checks before it have */
     JI_ARRAY(const char *) notes;   /* why kernels were not fused */
+    JI_ARRAY(const ji_formula *) formulas;
 
     ji_map interned;
+    ji_map formula_numbers;
     JI_ARRAY(int32_t) marks; /* by scalar id, for walks */
     int32_t walks;
 } ji_loops;
@@ -172,6 +192,19 @@ const ji_scalar *ji_indirect_scalar(const ji_loops *l, ji_expr symbol);
 
 /* Appends the scalars that s uses directly: its operands, and the indirect indices in it. */
 void ji_scalar_sources(ji_loops *l, const ji_scalar *s, ji_scalar_list *list);
+
+/* ---- scalar_formula.c */
+
+/* An EXPRESSION over operands, whose C is evaluated only where `mask` holds. `op` is the one that
+ * it overrides, or EXPRESSION. */
+const ji_scalar *ji_scalar_formula(ji_loops *l, ji_op op, const char *text, ji_dtype dtype,
+                                   ji_scalar_list operands, ji_expr mask);
+
+/* The formula that a scalar computes, or NULL if it is not an EXPRESSION. */
+static inline const ji_formula *ji_formula_of(const ji_loops *l, const ji_scalar *s) {
+    bool has_one = s->kind == JI_SCALAR_OP && s->op == JI_OP_EXPRESSION;
+    return has_one ? l->formulas.items[s->bits] : NULL;
+}
 
 /* ---- scalar_fold.c */
 

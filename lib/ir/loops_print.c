@@ -42,6 +42,8 @@ static void print_scalar(ji_text *text, ji_loops *l, const ji_scalar *s) {
         ji_print(text, "b%d[%s]", s->buffer->id, index);
     else if (s->kind == JI_SCALAR_CHECK_INDEX)
         ji_print(text, "check below %s", index);
+    else if (ji_formula_of(l, s))
+        ji_print_quoted(text, ji_formula_of(l, s)->text);
     else
         ji_print(text, "%s", s->kind == JI_SCALAR_CHECK_DIVISOR ? "nonzero" : ji_ops[s->op].name);
     for (int32_t i = 0; i < s->operand_count; i++)

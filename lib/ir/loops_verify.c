@@ -27,7 +27,7 @@ static void verify_scalar(ji_loops *l, const ji_kernel *k, const ji_scalar *s,
         verify_read(l, k, s->buffer, written);
     if (s->kind == JI_SCALAR_REDUCE || s->kind == JI_SCALAR_SCAN)
         JI_ASSERT(l->arena, k->form != JI_FORM_MAP && k->form != JI_FORM_SCATTER);
-    if (s->kind == JI_SCALAR_OP && s->operand_count > 1) {
+    if (s->kind == JI_SCALAR_OP && s->op != JI_OP_EXPRESSION && s->operand_count > 1) {
         const ji_scalar *const *last = &s->operands[s->operand_count - 1];
         JI_ASSERT(l->arena, last[0]->dtype == last[-1]->dtype);
     }

@@ -200,11 +200,13 @@ static void lower_nodes(ji_lowering *lowering) {
     }
 }
 
-ji_loops *ji_lower(ji_graph *g, const ji_signature *signature, bool fuse, uint64_t features) {
+ji_loops *ji_lower(ji_graph *g, const ji_signature *signature, bool fuse, uint64_t features,
+                   const ji_overrides *overrides) {
     ji_loops *l = JI_NEW(&g->arena, ji_loops, 1);
     *l = (ji_loops){.graph = g, .arena = &g->arena, .x = &g->exprs};
     ji_lowering lowering = {.l = l, .x = l->x, .signature = signature, .fuse = fuse};
     lowering.features = features;
+    lowering.overrides = overrides;
     lowering.places = JI_NEW(l->arena, ji_placement, g->nodes.count);
     lower_outside_buffers(&lowering);
     ji_check_inputs(l);

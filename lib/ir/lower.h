@@ -7,10 +7,12 @@
 #define JI_LOWER_H
 
 #include "ir/loops.h"
+#include "ir/overrides.h"
 #include "ir/signature.h"
 
 /* Throws in the graph's arena. */
-ji_loops *ji_lower(ji_graph *g, const ji_signature *signature, bool fuse, uint64_t features);
+ji_loops *ji_lower(ji_graph *g, const ji_signature *signature, bool fuse, uint64_t features,
+                   const ji_overrides *overrides);
 
 /* ---- What the files of this stage share */
 
@@ -28,6 +30,7 @@ typedef struct ji_lowering {
     ji_loops *l;
     ji_exprs *x;
     const ji_signature *signature;
+    const ji_overrides *overrides;
     bool fuse;               /* if not, every op that computes gets a buffer */
     uint64_t features;       /* the backend's */
     ji_placement *places;    /* by node id */

@@ -50,6 +50,21 @@ static const ji_scalar *pointwise_at(ji_lowering *lowering, ji_value node, const
     return ji_scalar_op(l, node->op, a, b);
 }
 
+/* An EXPRESSION, or an overridden op, whose operands are converted just as the op's would be. */
+static const ji_scalar *formula_at(ji_lowering *lowering, ji_value node, const char *text,
+                                   const ji_expr *index, ji_expr mask) {
+    ji_scalar_list operands = {0};
+    for (int32_t i = 0; i < node->input_count; i++) {
+        ji_dtype dtype = node->op == JI_OP_WHERE && i == 0 ? JI_BOOL : ji_operand_dtype(node);
+        if (node->op == JI_OP_EXPRESSION)
+            dtype = ji_expression_operand_dtype(node, i);
+        const ji_scalar *operand = operand_at(lowering, node, i, dtype, index, mask);
+        JI_PUSH(lowering->l->arena, operands, operand);
+    }
+    return ji_scalar_formula(lowering->l, node->op, text, ji_compute_dtype(node->dtype), operands,
+                             mask);
+}
+
 static const ji_scalar *bitcast_at(ji_lowering *lowering, ji_value node, const ji_expr *index,
                                    ji_expr mask) {
     ji_loops *l = lowering->l;
@@ -189,6 +204,10 @@ static const ji_scalar *compute_at(ji_lowering *lowering, ji_value node, const j
     if (buffer)
         return load_at(l, node, buffer, index, mask);
     JI_PUSH(l->arena, lowering->kernel->nodes, node);
+    const char *text =
+        node->op == JI_OP_EXPRESSION ? node->name : lowering->overrides->expressions[node->op];
+    if (text)
+        return formula_at(lowering, node, text, index, mask);
     switch (ji_ops[node->op].op_class) {
     case JI_CLASS_POINTWISE:
         return pointwise_at(lowering, node, index, mask);

@@ -39,6 +39,10 @@ static ji_op_class class_of(ji_value node) {
     return ji_ops[node->op].op_class;
 }
 
+static bool is_arithmetic(ji_value node) {
+    return class_of(node) == JI_CLASS_POINTWISE || node->op == JI_OP_EXPRESSION;
+}
+
 ji_value ji_under_reshapes(ji_value node) {
     while (node->op == JI_OP_RESHAPE)
         node = node->inputs[0];
@@ -79,7 +83,7 @@ static bool repeats_input(ji_exprs *x, ji_value node, int32_t i) {
         return ji_expr_estimate(x, taken) > ji_expr_estimate(x, given);
     if (node->op == JI_OP_UNFOLD || node->op == JI_OP_AS_STRIDED)
         return true;
-    bool broadcasts = class_of(node) == JI_CLASS_POINTWISE || class_of(node) == JI_CLASS_GATHER ||
+    bool broadcasts = is_arithmetic(node) || class_of(node) == JI_CLASS_GATHER ||
                       node->op == JI_OP_WHERE || node->op == JI_OP_EXPAND;
     return broadcasts && given != taken;
 }
@@ -89,7 +93,7 @@ static void pass_demand(ji_lowering *lowering, demand *demands, ji_value node, i
     const demand *own = &demands[node->id];
     demand *d = &demands[input->id];
     bool through = class_of(node) == JI_CLASS_VIEW && i == 0;
-    bool same_index = class_of(node) == JI_CLASS_POINTWISE && d->last_user == node;
+    bool same_index = is_arithmetic(node) && d->last_user == node;
     lowering->places[input->id].live = true;
     d->users++;
     d->reads = JI_MIN(d->reads + (through ? own->reads : !same_index), LARGEST);
@@ -224,7 +228,7 @@ static price price_of(ji_exprs *x, const price *prices, ji_value node) {
     bool divides = (node->op == JI_OP_RESHAPE && regroups(node)) || node->op == JI_OP_AS_STRIDED ||
                    (node->op == JI_OP_PAD && node->attrs[0] != JI_PAD_CONSTANT);
     total.depth += divides ? DIVISION_DEPTH : 1;
-    if (class_of(node) == JI_CLASS_POINTWISE)
+    if (is_arithmetic(node))
         total.cost += ji_ops[node->op].cost;
     else if (class_of(node) == JI_CLASS_GATHER || node->op == JI_OP_RANDOM_BITS)
         total.cost += 2 * CHEAP;

@@ -22,8 +22,9 @@ void ji_scalar_sources(ji_loops *l, const ji_scalar *s, ji_scalar_list *list) {
 }
 
 const ji_scalar *ji_scalar_intern(ji_loops *l, ji_scalar scalar) {
-    _Static_assert(offsetof(ji_scalar, operands) == 4 * sizeof(int32_t), "the key has no padding");
-    ji_map_value *slot = ji_map_at(l->arena, &l->interned, &scalar, offsetof(ji_scalar, id));
+    _Static_assert(offsetof(ji_scalar, bits) == 4 * sizeof(int32_t), "the key has no padding");
+    size_t key_bytes = offsetof(ji_scalar, operands) + scalar.operand_count * sizeof(ji_scalar *);
+    ji_map_value *slot = ji_map_at(l->arena, &l->interned, &scalar, key_bytes);
     if (slot->pointer)
         return slot->pointer;
 

@@ -179,6 +179,8 @@ static const ji_scalar *fold_positions(ji_loops *l, const ji_scalar *s) {
 const ji_scalar *ji_scalar_fold(ji_loops *l, const ji_scalar *s) {
     const ji_scalar *a = s->operands[0];
     const ji_scalar *b = s->operand_count > 1 ? s->operands[1] : a;
+    if (s->op == JI_OP_EXPRESSION)
+        return NULL;
     if (s->op == JI_OP_CAST || s->op == JI_OP_BITCAST)
         return fold_cast(l, s);
     if (s->op == JI_OP_WHERE)
