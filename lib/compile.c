@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "backends.h"
 #include "cache/cache.h"
 #include "codegen/formula.h"
 #include "debug/dump.h"
@@ -26,6 +27,10 @@ static void check(const compilation *c, ji_status status) {
         ji_rethrow(&c->primitive->arena);
 }
 
+static void check_backend(const compilation *c, ji_status status) {
+    check(c, ji_backend_status(c->job.backend, status));
+}
+
 /* ---- The key */
 
 static void print_weight_strides(ji_text *text, const ji_job *job) {
@@ -44,9 +49,11 @@ static void print_weight_strides(ji_text *text, const ji_job *job) {
 static void find_key(void *context) {
     compilation *c = context;
     ji_text text = {.arena = &c->primitive->arena};
-    char identity[JI_PATH_CAPACITY * 2];
-    check(c, c->job.backend->identify(c->job.settings, identity, sizeof identity));
-    ji_print(&text, "%s\n%s\n", ji_build_id, identity);
+    const ji_backend *backend = c->job.backend;
+    char identity[JI_PATH_CAPACITY * 2] = "";
+    check_backend(c, backend->identify(c->job.settings, identity, sizeof identity));
+    ji_print(&text, "%s\n%s\nplug-ins %016" PRIx64 "\n", ji_build_id, identity,
+             ji_plugins_identity());
     ji_settings_print_key(&text, c->job.settings);
     ji_print_signature(&text, c->job.signature);
     print_weight_strides(&text, &c->job);
@@ -141,7 +148,8 @@ static void make_plan(void *context) {
     DUMP(c, "8-plan.txt", ji_print_plan(&text, c->plan));
 
     if (module.tasks.count)
-        check(c, c->job.backend->compile(c->job.settings, module.source.data, keep_binary, c));
+        check_backend(c,
+                      c->job.backend->compile(c->job.settings, module.source.data, keep_binary, c));
 }
 
 /* ---- Entry points */

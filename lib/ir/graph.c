@@ -200,6 +200,7 @@ ji_value ji_graph_append(ji_graph *g, const ji_node *call) {
         .graph = g,
         .id = g->nodes.count,
         .origin = g->cause ? g->cause->origin : call->op,
+        .origin_id = g->cause ? g->cause->origin_id : call->id,
     };
     ji_infer(g, node);
     JI_PUSH(arena, g->nodes, node);

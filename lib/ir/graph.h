@@ -128,7 +128,8 @@ typedef struct ji_node {
     /* What appending adds. */
     ji_graph *graph;
     int32_t id;
-    ji_op origin; /* the recorded op that this one was decomposed from */
+    ji_op origin;      /* the recorded op that this one was decomposed from */
+    int32_t origin_id; /* that op's id, in a specialised or a decomposed graph */
     bool typed;
     bool weak; /* promotes as a Python number does; bool, i64 or f64, unless it is an INPUT */
     ji_dtype dtype;

@@ -140,6 +140,13 @@ typedef struct ji_kernel {
 
 typedef JI_ARRAY(ji_kernel *) ji_kernel_list;
 
+/* Why ops that ended up in one kernel did not join an earlier one. */
+typedef struct ji_refusal {
+    const ji_kernel *guest;
+    const ji_kernel *host;
+    const char *reason;
+} ji_refusal;
+
 /* A piece of an error message: text, then the value of a size unless that is JI_NO_EXPR. */
 typedef struct ji_phrase {
     const char *text;
@@ -166,6 +173,7 @@ typedef struct ji_loops {
     JI_ARRAY(ji_size_check) checks; /* a symbol's bounds hold once the checks before it have */
     JI_ARRAY(const char *) notes;   /* why kernels were not fused */
     JI_ARRAY(const ji_formula *) formulas;
+    JI_ARRAY(ji_refusal) refusals;
 
     ji_map interned;
     ji_map formula_numbers;

@@ -90,4 +90,9 @@ void ji_print_loops(ji_text *text, ji_loops *l) {
         print_kernel(text, l, l->kernels.items[i]);
     for (int32_t i = 0; i < l->notes.count; i++)
         ji_print(text, "%s%s\n", i ? "" : "\n", l->notes.items[i]);
+    for (int32_t i = 0; i < l->refusals.count; i++) {
+        ji_refusal r = l->refusals.items[i];
+        ji_print(text, "%s(%s) is not fused into (%s): %s\n", i ? "" : "\n",
+                 ji_kernel_label(l, r.guest), ji_kernel_label(l, r.host), r.reason);
+    }
 }

@@ -1,11 +1,11 @@
 /* Reading and editing the setting "overrides": a line of device:op=expression for each. */
 #include "ir/overrides.h"
 
-#include <jitind_backend.h>
 #include <jitind_custom.h>
 #include <pthread.h>
 #include <string.h>
 
+#include "backends.h"
 #include "settings.h"
 #include "spelling.h"
 
@@ -100,7 +100,7 @@ static void check_device(edit *e, const ji_settings *current, const char *device
     if (!*device || strpbrk(device, BLANKS "\n:="))
         ji_throw(&e->arena, JI_ERROR_ARGUMENT, "'%s' is not the name of a device", device);
     bool may_come = current->plugins[0] || strcmp(device, current->device) == 0;
-    if (e->expression && !may_come && !ji_backend_find(device))
+    if (e->expression && !may_come && !ji_backend_named(device))
         ji_rethrow(&e->arena);
 }
 
