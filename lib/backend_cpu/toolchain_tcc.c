@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "backend_cpu/toolchain.h"
+#include "codegen/formula.h"
 #include "descriptor.h"
 #include "lock.h"
 
@@ -190,6 +191,8 @@ static bool load_object(tcc_job *job) {
     TCCState *state = new_state(job, TCC_OUTPUT_MEMORY);
     for (int32_t i = 0; i < JI_COUNT(helpers); i++)
         tcc_add_symbol(state, helpers[i].name, helpers[i].address);
+    for (const ji_library_function *f = ji_formula_functions; f->name; f++)
+        tcc_add_symbol(state, f->name, f->address);
     bool done = tcc_add_file(state, OBJECT_NAME) == 0 && relocate(&job->image);
     if (!done)
         discard(job);
@@ -240,6 +243,17 @@ static ji_status run(tcc_job *job, bool (*work)(tcc_job *job)) {
     return status;
 }
 
+/* Where a #line directive starts the file whose name ends here in the diagnostics. */
+static const char *start_of_file(const tcc_job *job, const char *end) {
+    const char *name = end;
+    while (name > job->diagnostics && name[-1] != '\n')
+        name--;
+    char directive[128];
+    snprintf(directive, sizeof directive, "#line 1 \"%.*s\"\n", (int)(end - name), name);
+    const char *found = strstr(job->source, directive);
+    return found ? found + strlen(directive) : job->source;
+}
+
 /* The line of the source that the first error points at, or "". */
 static const char *blamed_line(const tcc_job *job) {
     const char *place = strstr(job->diagnostics, ": error");
@@ -248,7 +262,7 @@ static const char *blamed_line(const tcc_job *job) {
     while (place > job->diagnostics && place[-1] != ':')
         place--;
     long number = strtol(place, NULL, 10);
-    const char *line = number > 0 ? job->source : "";
+    const char *line = number > 0 ? start_of_file(job, place - 1) : "";
     for (; number > 1 && *line; line++)
         number -= *line == '\n';
     return line;
