@@ -81,7 +81,7 @@ static unit *add_unit(build *b, const char *name, const char *flags) {
     return u;
 }
 
-#define ROUTINE_FLAGS "-D_GNU_SOURCE -DJI_PACKAGED -fvisibility=hidden"
+#define ROUTINE_FLAGS "-D_GNU_SOURCE -D_USE_MATH_DEFINES -DJI_PACKAGED -fvisibility=hidden"
 
 static unit *routine_unit(build *b, const char *file) {
     static const char *const helpers[][2] = {{"gemm", "gemm_kernels"},

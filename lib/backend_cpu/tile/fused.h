@@ -18,7 +18,7 @@ enum {
 JI_INLINE ji_bits ji_opaque(ji_bits v) {
 #if defined(JI_X86)
     __asm__("" : "+v"(v));
-#elif defined(__aarch64__)
+#elif defined(JI_NEON)
     __asm__("" : "+w"(v));
 #endif
     return v;

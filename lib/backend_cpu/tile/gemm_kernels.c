@@ -1,6 +1,10 @@
 /* Products of blocks that fit the caches, and the copies that lay such blocks out. */
 #include "gemm_kernels.h"
 
+#if defined(JI_NEON) && !defined(__clang__) /* its early loads would push sums out of registers */
+#pragma GCC optimize("no-schedule-insns")
+#endif
+
 enum {
     LINE_BYTES = 64,
     LINE_CREDIT = 1 << 24,

@@ -85,12 +85,19 @@ JI_INLINE ji_bits ji_narrow(ji_bits v, int from, int to) {
 /* ---- Floats. As on x86, what does not fit an i32 becomes INT32_MIN. */
 
 #ifdef JI_X86
-#define JI_CONVERSION(name, R, A, on_x86, lane)                                                    \
+#define JI_CONVERSION(name, R, A, on_x86, on_neon, lane)                                           \
     JI_INLINE ji_v##R ji_cast_##name(ji_v##A v) {                                                  \
         return (ji_v##R)(on_x86);                                                                  \
     }
+#elif defined(JI_NEON)
+#define JI_CONVERSION(name, R, A, on_x86, on_neon, lane)                                           \
+    JI_INLINE ji_v##R ji_cast_##name(ji_v##A v) {                                                  \
+        return (ji_v##R)(on_neon);                                                                 \
+    }
+#define JI_ALL_FITTED(T, v)                                                                        \
+    ji_select_##T(((v) > -0x1p31F) & ((v) < 0x1p31F), v, ji_splat_##T(-0x1p31F))
 #else
-#define JI_CONVERSION(name, R, A, on_x86, lane)                                                    \
+#define JI_CONVERSION(name, R, A, on_x86, on_neon, lane)                                           \
     JI_INLINE ji_v##R ji_cast_##name(ji_v##A v) {                                                  \
         ji_v##R result = {0};                                                                      \
         for (int i = 0; i < JI_LANES_OF(ji_##R) && i < JI_LANES_OF(ji_##A); i++)                   \
@@ -100,11 +107,16 @@ JI_INLINE ji_bits ji_narrow(ji_bits v, int from, int to) {
 #endif
 #define JI_FITTED(x) ((x) > -0x1p31 && (x) < 0x1p31 ? (x) : -0x1p31)
 
-JI_CONVERSION(f32_f64, f64, f32, JI_X86(cvtps_pd)(JI_HALF_F32(v)), v[i])
-JI_CONVERSION(f64_f32, f32, f64, JI_WHOLE(JI_X86(cvtpd_ps)(v)), v[i])
-JI_CONVERSION(i32_f64, f64, i32, JI_X86(cvtepi32_pd)(JI_HALF(v)), v[i])
-JI_CONVERSION(f64_i32, i32, f64, JI_WHOLE(JI_X86(cvttpd_epi32)(v)), JI_FITTED(v[i]))
-JI_CONVERSION(f32_i32, i32, f32, JI_X86(cvttps_epi32)(v), JI_FITTED(v[i]))
+JI_CONVERSION(f32_f64, f64, f32, JI_X86(cvtps_pd)(JI_HALF_F32(v)), vcvt_f64_f32(vget_low_f32(v)),
+              v[i])
+JI_CONVERSION(f64_f32, f32, f64, JI_WHOLE(JI_X86(cvtpd_ps)(v)),
+              vcombine_f32(vcvt_f32_f64(v), vdup_n_f32(0)), v[i])
+JI_CONVERSION(i32_f64, f64, i32, JI_X86(cvtepi32_pd)(JI_HALF(v)),
+              vcvtq_f64_s64(vmovl_s32(vget_low_s32(v))), v[i])
+JI_CONVERSION(f64_i32, i32, f64, JI_WHOLE(JI_X86(cvttpd_epi32)(v)),
+              ji_narrow((ji_bits)vcvtq_s64_f64(JI_ALL_FITTED(f64, v)), 8, 4), JI_FITTED(v[i]))
+JI_CONVERSION(f32_i32, i32, f32, JI_X86(cvttps_epi32)(v), vcvtq_s32_f32(JI_ALL_FITTED(f32, v)),
+              JI_FITTED(v[i]))
 
 /* Applies a function of two f64 vectors to each half of two f32 vectors. */
 #define JI_IN_DOUBLE(function, a, b)                                                               \
@@ -119,6 +131,14 @@ JI_INLINE ji_vf32 ji_cast_f16_f32(ji_vu16 v) {
 
 JI_INLINE ji_vu16 ji_cast_f32_f16(ji_vf32 v) {
     return (ji_vu16)JI_WHOLE(JI_X86(cvtps_ph)(v, _MM_FROUND_TO_NEAREST_INT));
+}
+#elif defined(JI_NEON)
+JI_INLINE ji_vf32 ji_cast_f16_f32(ji_vu16 v) {
+    return vcvt_f32_f16((float16x4_t)vget_low_u16(v));
+}
+
+JI_INLINE ji_vu16 ji_cast_f32_f16(ji_vf32 v) {
+    return vcombine_u16((uint16x4_t)vcvt_f16_f32(v), vdup_n_u16(0));
 }
 #else
 JI_INLINE ji_vf32 ji_cast_f16_f32(ji_vu16 v) {
@@ -152,6 +172,15 @@ JI_INLINE ji_vu16 ji_cast_f32_f16(ji_vf32 v) {
 #define JI_ROUNDING(name, T, suffix, way, down, up)                                                \
     JI_INLINE ji_v##T ji_##name##_##T(ji_v##T v) {                                                 \
         return JI_ROUND(suffix, v, _MM_FROUND_TO_##way);                                           \
+    }
+#elif defined(JI_NEON)
+#define JI_TO_NEAREST_INT(T) vrndnq_##T
+#define JI_TO_NEG_INF(T) vrndmq_##T
+#define JI_TO_POS_INF(T) vrndpq_##T
+#define JI_TO_ZERO(T) vrndq_##T
+#define JI_ROUNDING(name, T, suffix, way, down, up)                                                \
+    JI_INLINE ji_v##T ji_##name##_##T(ji_v##T v) {                                                 \
+        return JI_TO_##way(T)(v);                                                                  \
     }
 #else
 /* Rounds the magnitude to the nearest, then takes a step if that went the wrong way. */

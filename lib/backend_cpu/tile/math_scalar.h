@@ -42,10 +42,14 @@ static inline double ji_gelu_tanh_f64(double x) {
     return x / (1 + exp(-M_SQRT2 * M_2_SQRTPI * (x + 0.044715 * x * x * x)));
 }
 
-/* lgamma itself writes a global. */
+/* lgamma itself writes a global. On Windows that is the package's own, and nothing reads it. */
 static inline double ji_lgamma_f64(double x) {
+#ifdef _WIN32
+    return lgamma(x);
+#else
     int sign;
     return lgamma_r(x, &sign);
+#endif
 }
 
 /* Halley's iteration, from the inverse of erf(y)^2 = 1 - exp(-4 y^2 / pi), which is within 10%.

@@ -21,6 +21,8 @@
 #define JI_VECTOR_BYTES 16
 #ifdef __SSE2__
 #define JI_X86(name) _mm_##name
+#elif defined(__aarch64__)
+#define JI_NEON
 #endif
 #endif
 
@@ -39,12 +41,19 @@
 #include <immintrin.h>
 #elif defined(JI_X86)
 #include <emmintrin.h>
+#elif defined(JI_NEON)
+#include <arm_neon.h>
 #endif
 
 #define JI_LANES (JI_VECTOR_BYTES / 4) /* of 32 bits */
 #define JI_LANES_OF(type) (JI_VECTOR_BYTES / (int)sizeof(type))
+#ifdef JI_NEON
+#define JI_REGISTERS 32
+#define JI_HAS_FMA 1
+#else
 #define JI_REGISTERS (JI_VECTOR_BYTES == 64 ? 32 : 16)
 #define JI_HAS_FMA (JI_VECTOR_BYTES > 16)
+#endif
 
 #define JI_INLINE static inline __attribute__((always_inline, unused))
 #define JI_OUTLINE static __attribute__((noinline, unused))
@@ -103,6 +112,9 @@ JI_INLINE ji_vf32 ji_permute_f32(ji_vf32 v, ji_vi32 indices) {
     return _mm512_permutexvar_ps((ji_bits)indices, v);
 #elif JI_VECTOR_BYTES == 32
     return _mm256_permutevar8x32_ps(v, (ji_bits)indices);
+#elif defined(JI_NEON)
+    return (ji_vf32)vqtbl1q_u8((uint8x16_t)v,
+                               (uint8x16_t)((indices & 3) * 0x04040404 + 0x03020100));
 #else
     indices &= 3;
     return (ji_vf32){v[indices[0]], v[indices[1]], v[indices[2]], v[indices[3]]};
@@ -187,6 +199,17 @@ JI_INLINE ji_bits ji_load_part(const void *from, int64_t count, int size) {
 #if JI_VECTOR_BYTES == 32
     if (size >= 4)
         return _mm256_maskload_epi32(from, (ji_bits)(ji_lane_numbers() < (int)count * (size / 4)));
+#elif defined(JI_NEON) /* a call would send a product's sums to memory and back */
+    if (size >= 4) {
+        ji_vu32 words = {0};
+        JI_UNROLL for (int64_t i = 0; i < JI_LANES; i++) {
+            uint32_t word = 0;
+            if (i < count * (size / 4))
+                __builtin_memcpy(&word, (const char *)from + 4 * i, 4);
+            words[i] = word;
+        }
+        return (ji_bits)words;
+    }
 #endif
     return ji_load_bytes(from, count * size);
 }
@@ -241,6 +264,8 @@ JI_INLINE unsigned ji_lane_bits(ji_vi32 mask) {
     return _mm512_movepi32_mask((ji_bits)mask);
 #elif defined(JI_X86)
     return JI_X86(movemask_ps)((ji_vf32)mask);
+#elif defined(JI_NEON)
+    return vaddvq_u32((uint32x4_t)(mask & (ji_vi32){1, 2, 4, 8}));
 #else
     mask &= (ji_vi32){1, 2, 4, 8};
     return mask[0] | mask[1] | mask[2] | mask[3];
@@ -290,25 +315,33 @@ JI_TYPED_HELPERS(u64, uint64_t, ji_vi64)
 /* ---- Floats. ji_fma_f32 is a * b + c, rounded once only if JI_HAS_FMA. ji_greater_f32 and
  * ji_lesser_f32 give b if either is NaN or they are equal. */
 
-#if JI_HAS_FMA
-#define JI_FMA(suffix, a, b, c) JI_X86(fmadd_##suffix)(a, b, c)
+#ifdef JI_NEON
+#define JI_FMA(T, suffix, a, b, c) vfmaq_##T(c, a, b)
+#elif JI_HAS_FMA
+#define JI_FMA(T, suffix, a, b, c) JI_X86(fmadd_##suffix)(a, b, c)
 #else
-#define JI_FMA(suffix, a, b, c) ((a) * (b) + (c))
+#define JI_FMA(T, suffix, a, b, c) ((a) * (b) + (c))
 #endif
 
 #ifdef JI_X86
 #define JI_EXTREME(T, instruction, a, beats, b) JI_X86(instruction)(a, b)
-#define JI_ROOT(instruction, builtin, v) v = JI_X86(instruction)(v)
 #else
 #define JI_EXTREME(T, instruction, a, beats, b) ji_select_##T(a beats b, a, b)
-#define JI_ROOT(instruction, builtin, v)                                                           \
+#endif
+
+#ifdef JI_X86
+#define JI_ROOT(T, instruction, builtin, v) v = JI_X86(instruction)(v)
+#elif defined(JI_NEON)
+#define JI_ROOT(T, instruction, builtin, v) v = vsqrtq_##T(v)
+#else
+#define JI_ROOT(T, instruction, builtin, v)                                                        \
     for (unsigned i = 0; i < sizeof(v) / sizeof((v)[0]); i++)                                      \
     (v)[i] = builtin((v)[i])
 #endif
 
 #define JI_FLOAT_HELPERS(T, suffix, scalar_root)                                                   \
     JI_INLINE ji_v##T ji_fma_##T(ji_v##T a, ji_v##T b, ji_v##T c) {                                \
-        return JI_FMA(suffix, a, b, c);                                                            \
+        return JI_FMA(T, suffix, a, b, c);                                                         \
     }                                                                                              \
     JI_INLINE ji_v##T ji_greater_##T(ji_v##T a, ji_v##T b) {                                       \
         return JI_EXTREME(T, max_##suffix, a, >, b);                                               \
@@ -317,7 +350,7 @@ JI_TYPED_HELPERS(u64, uint64_t, ji_vi64)
         return JI_EXTREME(T, min_##suffix, a, <, b);                                               \
     }                                                                                              \
     JI_INLINE ji_v##T ji_sqrt_##T(ji_v##T v) {                                                     \
-        JI_ROOT(sqrt_##suffix, scalar_root, v);                                                    \
+        JI_ROOT(T, sqrt_##suffix, scalar_root, v);                                                 \
         return v;                                                                                  \
     }
 
