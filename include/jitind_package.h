@@ -1,17 +1,32 @@
 /* Ahead-of-time packages: a graph compiled once, and run where there is no compiler.
  *
  *     ji_package_save(graph, "model.jip", NULL);             // needs libjitind and a C compiler
- *     ji_program *p = ji_load("model.jip", NULL);            // needs only libjitind_rt
+ *     ji_program *p = ji_program_load("model.jip", NULL);    // needs only libjitind_rt
  *
  * A package is native code: trust it as you would a shared library. See docs/packages.md. */
 #ifndef JITIND_PACKAGE_H
 #define JITIND_PACKAGE_H
 
-#include <jitind.h>
+#include <jitind_ports.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+/* ---- Sets of weights ------------------------------------------------------------------------- */
+
+/* A set like a file's, of tensors that are in memory, on any device. It holds references. */
+JI_API ji_safetensors *ji_safetensors_new(int32_t count, const char *const *names,
+                                          ji_tensor *const *tensors);
+
+/* Writes tensors of any strides and device, each aligned so that it can be mapped. After a failure,
+ * a file that was there is whole. Not in libjitind_rt. */
+JI_API ji_status ji_safetensors_save(const char *path, int32_t count, const char *const *names,
+                                     ji_tensor *const *tensors);
+
+/* Replaces every weight and parameter with the set's tensor of its name, or fails and replaces
+ * none. No run sees a mixture. Tensors that are not on the program's device are copied there. */
+JI_API ji_status ji_program_bind_all(ji_program *program, ji_safetensors *weights);
 
 /* ---- Making. These are not in libjitind_rt. -------------------------------------------------- */
 
@@ -32,7 +47,7 @@ typedef struct ji_package_spec {
 
     ji_safetensors *weights;  /* tensors by name, in place of those that the graph holds */
     const char *weights_path; /* write the weights there as safetensors, and not inside */
-    bool omit_weights;        /* write them nowhere */
+    bool omit_weights;        /* write them nowhere, but still record any `weights_path` */
 
     const char *note; /* any text, which ji_package_note gives back */
 
@@ -58,6 +73,11 @@ JI_API void ji_package_free(ji_package *package); /* programs loaded from it sta
 JI_API const char *ji_package_manifest(const ji_package *package);
 JI_API const char *ji_package_graph_text(const ji_package *package);
 JI_API const char *ji_package_note(const ji_package *package); /* "" if it has none */
+JI_API const ji_ports *ji_package_ports(const ji_package *package);
+
+/* What it has code for, such as "linux-x86_64:avx2", "cuda:90" or "cuda:ptx80". NULL past the end.
+ */
+JI_API const char *ji_package_target(const ji_package *package, int32_t index);
 
 /* The weights that it was saved with, from inside it or from beside it: a new handle. */
 JI_API ji_safetensors *ji_package_weights(ji_package *package);
@@ -68,7 +88,7 @@ JI_API ji_program *ji_package_load(ji_package *package, ji_safetensors *weights,
                                    const ji_settings *settings);
 
 /* Opens and loads. `weights_path` may be NULL. */
-JI_API ji_program *ji_load(const char *path, const char *weights_path);
+JI_API ji_program *ji_program_load(const char *path, const char *weights_path);
 
 /* The package's graph with its weights, to compile again. Not in libjitind_rt. */
 JI_API ji_graph *ji_package_graph(ji_package *package, ji_safetensors *weights);

@@ -1,4 +1,4 @@
-/* A strict JSON reader. */
+/* A strict JSON reader, and the one part of writing JSON that takes care. */
 #include "json.h"
 
 #include <ctype.h>
@@ -194,4 +194,19 @@ const ji_json *ji_json_find(const ji_json *object, const char *key, ji_json_kind
         if (!strcmp(item->key, key))
             return item->kind == kind ? item : NULL;
     return NULL;
+}
+
+/* ---- Writing */
+
+void ji_print_json_string(ji_text *text, const char *string) {
+    ji_text_add(text, "\"", 1);
+    for (const char *c = string; *c; c++) {
+        if ((unsigned char)*c < ' ')
+            ji_print(text, "\\u%04x", *c);
+        else if (*c == '"' || *c == '\\')
+            ji_print(text, "\\%c", *c);
+        else
+            ji_text_add(text, c, 1);
+    }
+    ji_text_add(text, "\"", 1);
 }

@@ -1,4 +1,4 @@
-/* A strict JSON reader. */
+/* A strict JSON reader, and the one part of writing JSON that takes care. */
 #ifndef JI_JSON_H
 #define JI_JSON_H
 
@@ -32,5 +32,8 @@ const ji_json *ji_json_parse(ji_arena *arena, const char *name, const char *text
 
 /* An object's first item with that key, if it is of that kind. Otherwise NULL. */
 const ji_json *ji_json_find(const ji_json *object, const char *key, ji_json_kind kind);
+
+/* Prints a string between quotes. Bytes that are not ASCII pass through as they are. */
+void ji_print_json_string(ji_text *text, const char *string);
 
 #endif

@@ -1,6 +1,8 @@
 /* Reads safetensors files: the header's length, a JSON header, then data that the tensors tile. */
-#include <endian.h>
+#include "safetensors.h"
+
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,8 +11,7 @@
 #include "tensor.h"
 
 enum {
-    LENGTH_BYTES = 8,
-    LONGEST_HEADER = 100000000 /* the format's own limit */
+    LENGTH_BYTES = 8
 };
 
 typedef struct stored_tensor {
@@ -21,12 +22,15 @@ typedef struct stored_tensor {
     int64_t *shape;
     int64_t begin;
     int64_t end;
+    ji_tensor *held; /* in a set that has no file: the tensor itself */
 } stored_tensor;
 
 struct ji_safetensors {
     ji_arena arena;
     const char *path;
     ji_mapping mapping;
+    void (*release)(void *owner); /* of the mapping, if that is another's */
+    void *owner;
     const char *data; /* what follows the header */
     stored_tensor *tensors;
     int32_t count;
@@ -43,6 +47,10 @@ static const char *const dtype_names[] = {
     ji_throw(&(file)->arena, JI_ERROR_FORMAT, "'%s' " format, (file)->path, __VA_ARGS__)
 
 /* ---- The header */
+
+const char *ji_safetensors_dtype_name(ji_dtype dtype) {
+    return dtype_names[dtype];
+}
 
 static ji_dtype dtype_named(const char *name) {
     for (int32_t dtype = JI_BOOL; dtype < JI_COUNT(dtype_names); dtype++)
@@ -136,9 +144,8 @@ static size_t read_header_length(ji_safetensors *file) {
     if (whole.bytes >= strlen(pointer) && !memcmp(whole.data, pointer, strlen(pointer)))
         REFUSE(file, "is a Git LFS pointer, not the weights: get them with '%s'", "git lfs pull");
     uint64_t length = 0;
-    memcpy(&length, whole.data, LENGTH_BYTES);
-    length = le64toh(length);
-    if (length > LONGEST_HEADER)
+    memcpy(&length, whole.data, LENGTH_BYTES); /* every host is little-endian, like the format */
+    if (length > JI_SAFETENSORS_LONGEST_HEADER)
         REFUSE(file, "is not a safetensors file: its header would have %" PRIu64 " bytes", length);
     if (length > whole.bytes - LENGTH_BYTES)
         REFUSE(file, "is truncated: its header takes %" PRIu64 " bytes, and it has %zu", length,
@@ -157,36 +164,110 @@ static void read_header(void *context) {
         ji_throw(&file->arena, JI_ERROR_FORMAT, "%s is not a JSON object", name);
     file->data = text + length;
     file->tensors = JI_NEW(&file->arena, stored_tensor, header->count);
-    for (const ji_json *entry = header->first; entry; entry = entry->next)
-        if (strcmp(entry->key, "__metadata__") != 0)
-            file->tensors[file->count++] = read_entry(file, entry);
+    for (const ji_json *entry = header->first; entry; entry = entry->next) {
+        if (strcmp(entry->key, "__metadata__") != 0) {
+            file->tensors[file->count] = read_entry(file, entry);
+            file->count++;
+        }
+    }
     check_tiling(file);
     sort_names(file);
 }
 
 /* ---- The file */
 
+static ji_safetensors *new_set(const char *path) {
+    ji_safetensors *file = ji_allocate_zeroed(sizeof *file);
+    if (file) {
+        file->path = path;
+        atomic_init(&file->references, 1);
+    }
+    return file;
+}
+
 ji_safetensors *ji_safetensors_open(const char *path) {
     if (!path) {
         ji_fail(JI_ERROR_ARGUMENT, "the path of a safetensors file is NULL");
         return NULL;
     }
-    ji_safetensors *file = ji_allocate_zeroed(sizeof *file);
-    if (!file)
-        return NULL;
-    file->path = path;
-    atomic_init(&file->references, 1);
-    if (ji_mapping_open(path, &file->mapping) == JI_OK &&
+    ji_safetensors *file = new_set(path);
+    if (file && ji_mapping_open(path, &file->mapping) == JI_OK &&
         ji_try(&file->arena, read_header, file) == JI_OK)
         return file;
     ji_safetensors_free(file);
     return NULL;
 }
 
+ji_safetensors *ji_safetensors_view(const char *name, const void *data, size_t bytes,
+                                    void (*release)(void *owner), void *owner) {
+    ji_safetensors *file = new_set(name);
+    if (!file)
+        return NULL;
+    file->mapping = (ji_mapping){.data = data, .bytes = bytes};
+    if (ji_try(&file->arena, read_header, file) != JI_OK) {
+        file->mapping = (ji_mapping){0};
+        ji_safetensors_free(file);
+        return NULL;
+    }
+    file->release = release;
+    file->owner = owner;
+    return file;
+}
+
+ji_status ji_check_named_tensors(int32_t count, const char *const *names,
+                                 ji_tensor *const *tensors) {
+    if (count < 0)
+        return ji_fail(JI_ERROR_ARGUMENT, "the count of tensors is negative");
+    if (count && (!names || !tensors))
+        return ji_fail(JI_ERROR_ARGUMENT, "the list of names or of tensors is NULL");
+    for (int32_t i = 0; i < count; i++) {
+        if (!names[i])
+            return ji_fail(JI_ERROR_ARGUMENT, "the name of tensor %d is NULL", i);
+        if (!tensors[i] || (!tensors[i]->data && ji_tensor_count(tensors[i]) > 0))
+            return ji_fail(JI_ERROR_ARGUMENT, "tensor '%s' %s", names[i],
+                           tensors[i] ? "has no data" : "is NULL");
+    }
+    return JI_OK;
+}
+
+typedef struct gathering {
+    ji_safetensors *set;
+    int32_t count;
+    const char *const *names;
+    ji_tensor *const *tensors;
+} gathering;
+
+static void hold_tensors(void *context) {
+    const gathering *g = context;
+    ji_safetensors *set = g->set;
+    set->tensors = JI_NEW(&set->arena, stored_tensor, g->count);
+    for (int32_t i = 0; i < g->count; i++) {
+        const char *name = ji_format(&set->arena, "%s", g->names[i]);
+        set->tensors[set->count++] = (stored_tensor){name, .held = ji_tensor_retain(g->tensors[i])};
+    }
+    sort_names(set);
+}
+
+ji_safetensors *ji_safetensors_new(int32_t count, const char *const *names,
+                                   ji_tensor *const *tensors) {
+    if (ji_check_named_tensors(count, names, tensors) != JI_OK)
+        return NULL;
+    ji_safetensors *set = new_set("<memory>");
+    if (set && ji_try(&set->arena, hold_tensors, &(gathering){set, count, names, tensors}) == JI_OK)
+        return set;
+    ji_safetensors_free(set);
+    return NULL;
+}
+
 void ji_safetensors_free(ji_safetensors *file) {
     if (!file || atomic_fetch_sub(&file->references, 1) != 1)
         return;
-    ji_mapping_close(file->mapping);
+    for (int32_t i = 0; i < file->count; i++)
+        ji_tensor_free(file->tensors[i].held);
+    if (file->release)
+        file->release(file->owner);
+    else
+        ji_mapping_close(file->mapping);
     ji_arena_free(&file->arena);
     ji_release(file);
 }
@@ -221,7 +302,7 @@ static const stored_tensor *find_usable(const ji_safetensors *file, const char *
                                           (size_t)file->count, sizeof *stored, compare_names);
     if (!stored)
         ji_fail(JI_ERROR_ARGUMENT, "'%s' has no tensor named '%s'", file->path, name);
-    else if (stored->dtype == JI_ANY_DTYPE)
+    else if (!stored->held && stored->dtype == JI_ANY_DTYPE)
         ji_fail(JI_ERROR_UNSUPPORTED, "tensor '%s' of '%s' has dtype %s, which jitind lacks", name,
                 file->path, stored->dtype_name);
     else if (stored->dtype == JI_BOOL && !holds_only_bools(file, stored))
@@ -240,6 +321,8 @@ ji_tensor *ji_safetensors_get(ji_safetensors *file, const char *name) {
     const stored_tensor *stored = find_usable(file, name);
     if (!stored)
         return NULL;
+    if (stored->held)
+        return ji_tensor_retain(stored->held);
     char *data = (char *)file->data + stored->begin;
     bool aligned = (uintptr_t)data % (uintptr_t)ji_dtype_bytes(stored->dtype) == 0;
     ji_tensor *tensor = aligned
@@ -258,4 +341,40 @@ ji_tensor *ji_safetensors_get(ji_safetensors *file, const char *name) {
         memcpy(tensor->data, data, (size_t)(stored->end - stored->begin));
     }
     return tensor;
+}
+
+/* ---- Weights */
+
+enum {
+    TYPE_CAPACITY = 24 * (JI_MAX_RANK + 1)
+};
+
+static void write_type(char *text, ji_dtype dtype, int32_t rank, const int64_t *shape) {
+    int used = snprintf(text, TYPE_CAPACITY, "%s[", ji_dtype_name(dtype));
+    for (int32_t axis = 0; axis < rank; axis++)
+        used += snprintf(text + used, (size_t)(TYPE_CAPACITY - used), "%s%" PRId64,
+                         axis ? ", " : "", shape[axis]);
+    snprintf(text + used, (size_t)(TYPE_CAPACITY - used), "]");
+}
+
+ji_tensor *ji_safetensors_get_weight(ji_safetensors *set, const ji_port *weight) {
+    ji_tensor *tensor = ji_safetensors_get(set, weight->name);
+    if (!tensor) {
+        ji_fail(ji_last_status(), "a weight is missing: %s", ji_last_error());
+        return NULL;
+    }
+    int64_t shape[JI_MAX_RANK];
+    for (int32_t axis = 0; axis < weight->rank; axis++)
+        shape[axis] = weight->shape[axis].minimum;
+    char found[TYPE_CAPACITY];
+    char wanted[TYPE_CAPACITY];
+    write_type(found, tensor->dtype, tensor->rank, tensor->shape);
+    write_type(wanted, weight->dtype, weight->rank, shape);
+    if (strcmp(found, wanted) == 0)
+        return tensor;
+    ji_fail(tensor->dtype == weight->dtype ? JI_ERROR_SHAPE : JI_ERROR_TYPE,
+            "weight \"%s\" must be %s, but in '%s' it is %s", weight->name, wanted, set->path,
+            found);
+    ji_tensor_free(tensor);
+    return NULL;
 }

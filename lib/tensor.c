@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "backends.h"
 #include "dtype.h"
 #include "host.h"
 
@@ -73,7 +74,7 @@ bool ji_tensor_is_contiguous(const ji_tensor *tensor) {
     return dense || stride == 0;
 }
 
-static size_t dense_bytes(const ji_tensor *tensor) {
+size_t ji_tensor_bytes(const ji_tensor *tensor) {
     return (size_t)(ji_tensor_count(tensor) * ji_dtype_bytes(tensor->dtype));
 }
 
@@ -96,8 +97,8 @@ ji_tensor *ji_tensor_allocate_at(const ji_backend *backend, int32_t device_index
     ji_tensor *tensor = ji_tensor_describe(dtype, rank, shape);
     if (!tensor)
         return NULL;
-    size_t bytes = JI_MAX(dense_bytes(tensor), 1);
-    tensor->data = backend ? backend->allocate(device_index, bytes) : ji_allocate(bytes);
+    size_t bytes = JI_MAX(ji_tensor_bytes(tensor), 1);
+    tensor->data = backend ? ji_backend_allocate(backend, device_index, bytes) : ji_allocate(bytes);
     if (!tensor->data) {
         ji_release(tensor);
         return NULL;
@@ -116,7 +117,7 @@ ji_tensor *ji_tensor_allocate(ji_dtype dtype, int32_t rank, const int64_t *shape
 ji_tensor *ji_tensor_new(ji_dtype dtype, int32_t rank, const int64_t *shape) {
     ji_tensor *tensor = ji_tensor_allocate(dtype, rank, shape);
     if (tensor)
-        memset(tensor->data, 0, dense_bytes(tensor));
+        memset(tensor->data, 0, ji_tensor_bytes(tensor));
     return tensor;
 }
 
@@ -139,9 +140,9 @@ ji_tensor *ji_tensor_wrap(void *data, ji_dtype dtype, int32_t rank, const int64_
 static ji_status find_device(const ji_tensor_spec *spec, const ji_backend **backend) {
     bool is_cpu = !spec->device || !strcmp(spec->device, "cpu");
     const char *name = is_cpu ? "cpu" : spec->device;
-    *backend = is_cpu ? NULL : ji_backend_find(name);
+    *backend = is_cpu ? NULL : ji_backend_named(name);
     if (!is_cpu && !*backend)
-        return ji_fail(JI_ERROR_UNSUPPORTED, "there is no device named '%s'", name);
+        return ji_last_status();
     if (spec->device_index < 0 || (is_cpu && spec->device_index != 0))
         return ji_fail(JI_ERROR_ARGUMENT, "'%s' has no device %d", name, spec->device_index);
     return JI_OK;

@@ -34,6 +34,9 @@ void ji_tensor_set_shape(ji_tensor *tensor, int32_t rank, const int64_t *shape);
 /* Strides of axes of size 1, and of empty tensors, do not matter. */
 bool ji_tensor_is_contiguous(const ji_tensor *tensor);
 
+/* What its elements take, without any gaps between them. */
+size_t ji_tensor_bytes(const ji_tensor *tensor);
+
 /* Between CPU tensors of one dtype and shape that do not overlap. */
 void ji_tensor_copy_elements(const ji_tensor *to, const ji_tensor *from);
 

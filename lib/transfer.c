@@ -1,14 +1,17 @@
 /* Copying tensors between devices, and waiting for them. */
 #include <string.h>
 
+#include "backends.h"
 #include "runtime/guards.h"
 #include "tensor.h"
 
 ji_status ji_synchronize(const char *device, int32_t device_index, void *stream) {
-    const ji_backend *backend = ji_backend_find(device ? device : "cpu");
+    const ji_backend *backend = ji_backend_named(device ? device : "cpu");
     if (!backend)
         return ji_last_status();
-    return backend->synchronize ? backend->synchronize(device_index, stream) : JI_OK;
+    if (!backend->synchronize)
+        return JI_OK;
+    return ji_backend_status(backend, backend->synchronize(device_index, stream));
 }
 
 /* ---- Copying */
@@ -41,9 +44,10 @@ static char *start_of(const ji_tensor *tensor) {
 static ji_status copy_span(const ji_tensor *to, const ji_tensor *from, void *stream) {
     const ji_tensor *remote = from->backend ? from : to;
     size_t bytes = bytes_in(ji_extent_of(from));
-    if (remote->backend)
-        return remote->backend->copy(remote->device_index, start_of(to), start_of(from), bytes,
-                                     stream);
+    const ji_backend *backend = remote->backend;
+    if (backend)
+        return ji_backend_status(backend, backend->copy(remote->device_index, start_of(to),
+                                                        start_of(from), bytes, stream));
     memcpy(start_of(to), start_of(from), bytes);
     return JI_OK;
 }

@@ -1,6 +1,7 @@
 /* Loading a plan's code, and keeping the workspaces that its runs use. */
 #include <string.h>
 
+#include "backends.h"
 #include "runtime/execute.h"
 #include "tensor.h"
 
@@ -67,8 +68,9 @@ static ji_workspace *new_workspace(const ji_executable *e) {
     w->size_arguments = array_of(arguments, sizeof(int64_t), &failed);
     w->call_tensors = array_of(tensors, sizeof(ji_tensor), &failed);
     w->call_arguments = array_of(tensors, sizeof(ji_tensor *), &failed);
-    if (failed ||
-        e->environment->backend->open_queue(e->environment->settings, &w->queue) != JI_OK) {
+    const ji_backend *backend = e->environment->backend;
+    if (failed || ji_backend_status(
+                      backend, backend->open_queue(e->environment->settings, &w->queue)) != JI_OK) {
         ji_workspace_free(e, w);
         return NULL;
     }
@@ -120,7 +122,8 @@ static ji_status load_code(ji_executable *e) {
     if (plan->binary.count == 0)
         return JI_OK;
     ji_status status =
-        backend->load(e->environment->settings, plan->binary.items, plan->binary.count, &e->code);
+        ji_backend_status(backend, backend->load(e->environment->settings, plan->binary.items,
+                                                 plan->binary.count, &e->code));
     for (int32_t i = 0; status == JI_OK && i < step_count(plan); i++) {
         const ji_step *step = step_at(plan, i);
         if (step->kind != JI_STEP_LAUNCH)

@@ -18,7 +18,7 @@ ji_extent ji_extent_of(const ji_tensor *tensor) {
 }
 
 /* The stride of an axis of size 1 is never used, nor any of an empty tensor's. */
-static bool has_layout(const ji_tensor *tensor, const ji_layout *layout) {
+bool ji_has_layout(const ji_tensor *tensor, const ji_layout *layout) {
     bool fits = true;
     int64_t stride = 1;
     for (int32_t place = tensor->rank - 1; place >= 0; place--) {
@@ -59,7 +59,7 @@ static bool input_passes(const ji_input_guard *guard, const ji_tensor *tensor, c
                         axis, name, tensor->shape[axis], size < 0 ? 2 : size,
                         size < 0 ? " or more" : "");
     }
-    return has_layout(tensor, &guard->layout) ||
+    return ji_has_layout(tensor, &guard->layout) ||
            miss(reason, "the strides of input \"%s\" follow another pattern", name);
 }
 
@@ -96,7 +96,7 @@ static ji_layout layout_of(const ji_tensor *tensor) {
             layout.order[at] = layout.order[at - 1];
         layout.order[at] = (int8_t)axis;
     }
-    if (has_layout(tensor, &layout))
+    if (ji_has_layout(tensor, &layout))
         return layout;
     layout = (ji_layout){.unit_axis = -1};
     for (int32_t axis = 0; axis < tensor->rank; axis++) {

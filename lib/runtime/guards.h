@@ -5,6 +5,8 @@
 #include "ir/signature.h"
 #include "runtime/interface.h"
 
+bool ji_has_layout(const ji_tensor *tensor, const ji_layout *layout);
+
 /* Whether the inputs pass. If they do not and `reason` is not NULL, prints why. */
 bool ji_guards_hold(const ji_signature *signature, const ji_interface *ports,
                     ji_tensor *const *inputs, bool inputs_overlap, ji_text *reason);

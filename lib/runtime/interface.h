@@ -2,6 +2,8 @@
 #ifndef JI_INTERFACE_H
 #define JI_INTERFACE_H
 
+#include <jitind_ports.h>
+
 #include "arena.h"
 
 typedef struct ji_input_port {
@@ -25,6 +27,17 @@ typedef struct ji_interface {
     JI_ARRAY(ji_weight_port) weights;
     JI_ARRAY(const char *) outputs; /* their names */
     JI_ARRAY(int32_t) updates;      /* the inputs that a run writes to */
+    ji_ports described;             /* all of that, and more, as users see it */
 } ji_interface;
+
+/* ---- interface.c */
+
+/* Fills in the inputs, weights and outputs from `described`. Throws. */
+void ji_interface_fill(ji_arena *arena, ji_interface *ports);
+
+/* ---- ir/ports.c, which the loader lacks */
+
+/* Fills in a graph's interface, which borrows its names. Throws in the arena. */
+void ji_interface_of_graph(ji_arena *arena, const ji_graph *g, ji_interface *ports);
 
 #endif

@@ -53,6 +53,7 @@ typedef struct ji_step {
     int32_t scratch_bytes;
     int32_t label;        /* LAUNCH: the ops that it fuses, a place in `strings` */
     int32_t flops;        /* LAUNCH: a register */
+    int32_t kernel;       /* LAUNCH: its place among the fused kernels, for reports alone */
     int32_t result_count; /* EXTERN: how many of the buffers, at the end, it writes */
 } ji_step;
 

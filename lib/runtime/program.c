@@ -3,7 +3,8 @@
 
 #include <string.h>
 
-#include "backend_cpu/backend.h"
+#include "backends.h"
+#include "safetensors.h"
 #include "tensor.h"
 
 static _Atomic(int64_t) process_counts[JI_COUNTERS];
@@ -74,13 +75,17 @@ ji_status ji_program_take_data(ji_program *program, ji_tensor *const *weights,
     return JI_OK;
 }
 
-/* A device that cannot be used says why now, and not in terms of some tensor that is elsewhere. */
-static ji_status check_device(const ji_environment *environment) {
+/* A device that cannot be used says why now, and not in terms of some tensor that is elsewhere.
+ * Fixed code needs none of its compilers, and meets it at once anyway. */
+static ji_status check_device(const ji_program *program) {
+    const ji_backend *device = program->environment.device;
+    int32_t index = program->environment.device_index;
     char identity[JI_PATH_CAPACITY];
-    if (environment->device)
-        return environment->device->identify(environment->settings, identity, sizeof identity);
-    if (environment->device_index != 0)
-        return ji_fail(JI_ERROR_ARGUMENT, "\"cpu\" has no device %d", environment->device_index);
+    if (device && program->origin->make_variant)
+        return ji_backend_status(device,
+                                 device->identify(&program->settings, identity, sizeof identity));
+    if (!device && index != 0)
+        return ji_fail(JI_ERROR_ARGUMENT, "\"cpu\" has no device %d", index);
     return JI_OK;
 }
 
@@ -89,12 +94,13 @@ static ji_status set_up(ji_program *program, const ji_settings *settings) {
         program->settings = *settings;
     else if (ji_settings_snapshot(&program->settings) != JI_OK)
         return ji_last_status();
-    const ji_backend *backend = ji_backend_find(program->settings.device);
-    program->environment.backend = backend;
-    program->environment.device = backend == &ji_backend_cpu ? NULL : backend;
+    const ji_backend *backend = ji_backend_for(&program->settings);
+    bool is_cpu = strcmp(program->settings.device, "cpu") == 0;
+    program->environment.backend = is_cpu && program->origin->cpu ? program->origin->cpu : backend;
+    program->environment.device = is_cpu ? NULL : backend;
     program->environment.device_index = (int32_t)program->settings.device_index;
     program->environment.settings = &program->settings;
-    return backend ? check_device(&program->environment) : ji_last_status();
+    return backend ? check_device(program) : ji_last_status();
 }
 
 ji_program *ji_program_new(const ji_origin *origin, const ji_settings *settings) {
@@ -140,7 +146,8 @@ void ji_program_free(ji_program *program) {
     }
     free_tensors(program->ports.weights.count, program->environment.weights);
     free_tensors(program->constant_count, program->environment.constants);
-    program->origin->release(program);
+    if (program->origin->release)
+        program->origin->release(program);
     ji_arena_free(&program->arena);
     pthread_rwlock_destroy(&program->binding);
     pthread_mutex_destroy(&program->compiling);
@@ -152,6 +159,33 @@ void ji_program_free(ji_program *program) {
 static bool have_one_layout(const ji_tensor *a, const ji_tensor *b) {
     return (ji_tensor_is_contiguous(a) && ji_tensor_is_contiguous(b)) ||
            memcmp(a->strides, b->strides, a->rank * sizeof *a->strides) == 0;
+}
+
+/* A new reference to the tensor or, as fixed code knows only contiguous weights, to such a copy. */
+static ji_tensor *fit_weight(const ji_program *program, const ji_weight_port *port,
+                             ji_tensor *tensor) {
+    if (program->origin->make_variant || ji_tensor_is_contiguous(tensor))
+        return ji_tensor_retain(tensor);
+    if (!port->is_live)
+        return ji_tensor_to(tensor, ji_tensor_device(tensor), tensor->device_index, NULL);
+    ji_fail(JI_ERROR_ARGUMENT, "a package's parameter \"%s\" must be contiguous", port->name);
+    return NULL;
+}
+
+/* Exchanges `count` of the bound tensors, from `first` on, with the given ones. */
+static void swap_weights(ji_program *program, int32_t first, int32_t count, ji_tensor **tensors) {
+    pthread_rwlock_wrlock(&program->binding);
+    for (int32_t i = 0; i < count; i++) {
+        ji_tensor *old = program->environment.weights[first + i];
+        bool is_live = program->ports.weights.items[first + i].is_live;
+        for (ji_variant *variant = program->variants; variant; variant = variant->next) {
+            variant->retired |= !have_one_layout(old, tensors[i]);
+            variant->prepared = variant->prepared && is_live;
+        }
+        program->environment.weights[first + i] = tensors[i];
+        tensors[i] = old;
+    }
+    pthread_rwlock_unlock(&program->binding);
 }
 
 ji_status ji_program_bind(ji_program *program, const char *name, ji_tensor *tensor) {
@@ -166,17 +200,53 @@ ji_status ji_program_bind(ji_program *program, const char *name, ji_tensor *tens
     const ji_weight_port *port = &ports->weights.items[place];
     if (check_weight(program, port, tensor) != JI_OK)
         return ji_last_status();
-    ji_tensor **bound = &program->environment.weights[place];
-    pthread_rwlock_wrlock(&program->binding);
-    ji_tensor *old = *bound;
-    *bound = ji_tensor_retain(tensor);
-    for (ji_variant *variant = program->variants; variant; variant = variant->next) {
-        variant->retired |= !have_one_layout(old, tensor);
-        variant->prepared = variant->prepared && port->is_live;
-    }
-    pthread_rwlock_unlock(&program->binding);
-    ji_tensor_free(old);
+    ji_tensor *fitted = fit_weight(program, port, tensor);
+    if (!fitted)
+        return ji_last_status();
+    swap_weights(program, place, 1, &fitted);
+    ji_tensor_free(fitted);
     return JI_OK;
+}
+
+static ji_tensor *find_weight(const ji_program *program, ji_safetensors *set, int32_t place) {
+    ji_tensor *found = ji_safetensors_get_weight(set, program->ports.described.weights[place]);
+    if (!found)
+        return NULL;
+    ji_tensor *tensor = ji_is_at_home(&program->environment, found)
+                            ? fit_weight(program, &program->ports.weights.items[place], found)
+                            : ji_tensor_to(found, program->settings.device,
+                                           program->environment.device_index, NULL);
+    ji_tensor_free(found);
+    return tensor;
+}
+
+ji_status ji_program_find_weights(const ji_program *program, ji_safetensors *set,
+                                  ji_tensor **tensors) {
+    for (int32_t i = 0; i < program->ports.weights.count; i++) {
+        tensors[i] = find_weight(program, set, i);
+        if (!tensors[i]) {
+            while (i--) {
+                ji_tensor_free(tensors[i]);
+                tensors[i] = NULL;
+            }
+            return ji_last_status();
+        }
+    }
+    return JI_OK;
+}
+
+ji_status ji_program_bind_all(ji_program *program, ji_safetensors *weights) {
+    if (!program || !weights)
+        return ji_fail(JI_ERROR_ARGUMENT, "binding needs a program and a set of weights");
+    int32_t count = program->ports.weights.count;
+    ji_tensor **tensors = ji_allocate_zeroed(count * sizeof(ji_tensor *));
+    if (!tensors)
+        return ji_last_status();
+    ji_status status = ji_program_find_weights(program, weights, tensors);
+    if (status == JI_OK)
+        swap_weights(program, 0, count, tensors);
+    free_tensors(count, tensors);
+    return status;
 }
 
 ji_status ji_program_bind_extern(ji_program *program, const char *name,
@@ -201,6 +271,18 @@ ji_status ji_program_bind_extern(ji_program *program, const char *name,
 }
 
 /* ---- Reading */
+
+const ji_ports *ji_program_ports(const ji_program *program) {
+    return program ? &program->ports.described : NULL;
+}
+
+const char *ji_program_device(const ji_program *program) {
+    return program ? program->settings.device : NULL;
+}
+
+int32_t ji_program_device_index(const ji_program *program) {
+    return program ? program->environment.device_index : -1;
+}
 
 int32_t ji_program_input_count(const ji_program *program) {
     return program ? program->ports.inputs.count : 0;

@@ -26,13 +26,15 @@ typedef struct ji_request {
 /* What a program is made from: a graph, or a package. The runtime reaches the compiler only
  * through this, so it links without it. */
 typedef struct ji_origin {
-    /* A variant for inputs that all the others refuse, or NULL. */
+    /* Gives a variant for inputs that all the others refuse, or NULL. It is itself NULL where the
+     * code is fixed: see ji_serve_fixed. */
     ji_variant *(*make_variant)(const ji_request *request);
 
     /* If not NULL, stands in for ji_serve, which it calls. */
     ji_status (*watch)(const ji_request *request);
 
-    void (*release)(ji_program *program);
+    void (*release)(ji_program *program); /* or NULL */
+    const ji_backend *cpu;                /* if not NULL, stands in for the CPU's table */
 } ji_origin;
 
 struct ji_program {
@@ -59,6 +61,11 @@ ji_program *ji_program_new(const ji_origin *origin, const ji_settings *settings)
 ji_status ji_program_take_data(ji_program *program, ji_tensor *const *weights,
                                int32_t constant_count, ji_tensor *const *constants);
 
+/* Fills `tensors` with new references to the set's tensors for the weights, as the program needs
+ * them. After a failure it holds none. */
+ji_status ji_program_find_weights(const ji_program *program, ji_safetensors *set,
+                                  ji_tensor **tensors);
+
 void ji_variant_free(ji_variant *variant);
 
 /* Adds to the program's counters and to the process's. */
@@ -71,6 +78,12 @@ bool ji_variant_takes(const ji_variant *variant, const ji_request *request, ji_t
 
 /* Finds or makes the variant for a request, prepares it if need be, and executes it. */
 ji_status ji_serve(const ji_request *request);
+
+/* ---- fixed.c */
+
+/* The `watch` of a program with one variant, whose guards are on strides and overlap alone. Inputs
+ * that miss them go through copies, laid out in each guard's `order`. */
+ji_status ji_serve_fixed(const ji_request *request);
 
 /* ---- run.c */
 

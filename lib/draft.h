@@ -1,0 +1,30 @@
+/* Writing a file so that a reader, or a crash, sees the old one or the whole new one. */
+#ifndef JI_DRAFT_H
+#define JI_DRAFT_H
+
+#include <jitind.h>
+#include <limits.h>
+
+/* A temporary file beside the one that it will replace. All zeros is one that is not open. */
+typedef struct ji_draft {
+    const char *path;      /* as it was given, for messages */
+    char target[PATH_MAX]; /* with links followed, so that a link stays a link */
+    char name[PATH_MAX];   /* empty unless the temporary file exists */
+    int file;
+} ji_draft;
+
+/* The new file gets the permissions of the old one. */
+ji_status ji_draft_open(ji_draft *draft, const char *path);
+ji_status ji_draft_write(const ji_draft *draft, const void *data, size_t bytes);
+ji_status ji_draft_patch(const ji_draft *draft, int64_t offset, const void *data, size_t bytes);
+
+ji_status ji_draft_commit(ji_draft *draft);
+
+/* Commits both, or neither. Only a crash between the two leaves the first new and the second old.
+ */
+ji_status ji_draft_commit_both(ji_draft *first, ji_draft *second);
+
+/* Ends any draft, and removes it unless it was committed. */
+void ji_draft_close(ji_draft *draft);
+
+#endif
