@@ -16,6 +16,7 @@ GENERATED := $(BUILD)/generated
 DEPS ?= $(BUILD)/deps
 STATIC_LIBRARY := $(BUILD)/libjitind.a
 SHARED_LIBRARY := $(BUILD)/libjitind.so
+SOVERSION := 0
 
 all: $(SHARED_LIBRARY) $(STATIC_LIBRARY)
 
@@ -102,8 +103,11 @@ $(GENERATED)/build_id.c: $(SOURCES) $(HEADERS) $(FLAGS_STAMP) $(SOURCES_STAMP) $
 $(STATIC_LIBRARY): $(OBJECTS) $(SOURCES_STAMP)
 	$(ARCHIVE)
 
-$(SHARED_LIBRARY): $(OBJECTS) $(SOURCES_STAMP)
-	$(LINK) -shared -Wl,-soname,libjitind.so -Wl,-z,noexecstack -Wl,-z,nodelete
+$(SHARED_LIBRARY): $(SHARED_LIBRARY).$(SOVERSION)
+	$(call step,ln) ln -sf $(<F) $@
+
+$(SHARED_LIBRARY).$(SOVERSION): $(OBJECTS) $(SOURCES_STAMP)
+	$(LINK) -shared -Wl,-soname,$(@F) -Wl,-z,noexecstack -Wl,-z,nodelete
 
 include $(sort $(wildcard mk/*.mk))
 -include $(call files,$(OBJ) $(GENERATED),%.d)

@@ -6,9 +6,9 @@ COMMAND_SOURCES := $(call files,cli,%.c)
 COMMAND_OBJECTS := $(COMMAND_SOURCES:%.c=$(OBJ)/%.o)
 COMMAND_NAMES := $(basename $(notdir $(filter cli/commands/%,$(COMMAND_SOURCES))))
 
-# $(call link_beside,FLAGS): a recipe for a file that finds libjitind.so in its folder, or in ../lib.
+# $(call link_beside,FLAGS): a recipe for a file that finds the library in its folder, or in ../lib.
 link_beside = $(call step,link) $(CC) $(CFLAGS) $(LDFLAGS) $1 -Wl,--gc-sections -o $@ \
-    $(filter %.o %.so,$^) -lm '-Wl,-rpath,$$ORIGIN:$$ORIGIN/../lib'
+    $(filter %.o %.so %.so.$(SOVERSION),$^) -lm '-Wl,-rpath,$$ORIGIN:$$ORIGIN/../lib'
 
 all: $(COMMAND)
 

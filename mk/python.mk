@@ -32,10 +32,10 @@ $(EXTENSION_OBJECTS): OBJECT_FLAGS = $(EXTENSION_FLAGS)
 $(EXTENSION_OBJECTS): | $(EXTENSION_GENERATED)
 
 # The extension, the command and any plug-in share the one copy of the library.
-$(PACKAGE)/_native.abi3.so: $(EXTENSION_OBJECTS) $(PACKAGE)/libjitind.so
+$(PACKAGE)/_native.abi3.so: $(EXTENSION_OBJECTS) $(PACKAGE)/libjitind.so.$(SOVERSION)
 	$(call link_beside,-shared -z noexecstack)
 
-$(PACKAGE)/libjitind.so $(PACKAGE)/jitind: $(PACKAGE)/%: $(BUILD)/%
+$(PACKAGE)/libjitind.so.$(SOVERSION) $(PACKAGE)/jitind: $(PACKAGE)/%: $(BUILD)/%
 	$(call step,copy) rm -f $@ && cp $< $@
 
 run-python: python
