@@ -90,6 +90,10 @@ typedef struct cli_guess {
 
 void cli_consider(cli_guess *guess, const char *known);
 
+/* Fails with "PROBLEM 'TYPED'; did you mean 'NEAREST'?", or with the advice if none is near. */
+cli_exit cli_fail_to_find(cli_exit code, const char *problem, const cli_guess *guess,
+                          const char *advice);
+
 /* ---- report.c */
 
 void cli_start_reports(bool json, bool quiet);
@@ -104,6 +108,17 @@ void cli_progress(int64_t done, int64_t total, const char *format, ...) CLI_PRIN
 void cli_end_progress(void); /* call it before printing anything else */
 
 double cli_now(void); /* in seconds */
+
+/* A quantity for people, such as "1.5 MiB" or "20.3 ms". */
+typedef struct cli_quantity {
+    char text[32];
+} cli_quantity;
+
+cli_quantity cli_bytes(int64_t bytes);
+cli_quantity cli_duration(double seconds);
+
+/* Prints to stdout, padded to `width`, with '?' for what could control a terminal. */
+void cli_print_name(const char *name, int32_t width);
 
 /* These end the command if memory runs out. Free what they give with free(). */
 void *cli_allocate(size_t count, size_t size); /* zeros */

@@ -2,6 +2,7 @@
 #include "cli.h"
 
 #include <errno.h>
+#include <jitind_insight.h>
 
 #define COMMAND(name) extern const cli_command cli_##name##_command;
 #include "commands.inc"
@@ -36,13 +37,15 @@ static cli_exit find_command(const char *name, const cli_command **found) {
     cli_consider(&guess, "--help");
     cli_consider(&guess, "--version");
     *found = NULL;
-    if (guess.nearest)
-        return cli_fail(CLI_EXIT_USAGE, "there is no command '%s'; did you mean '%s'?", name,
-                        guess.nearest);
-    return cli_fail(CLI_EXIT_USAGE, "there is no command '%s'; `jitind --help` lists them", name);
+    return cli_fail_to_find(CLI_EXIT_USAGE, "there is no command", &guess,
+                            "`jitind --help` lists them");
 }
 
 static cli_exit apply_settings(const cli_arguments *arguments) {
+    const char *file = NULL;
+    for (int32_t n = 0; (file = cli_nth_value(arguments, "settings", n)); n++)
+        if (ji_settings_load(NULL, file) != JI_OK)
+            return cli_fail_in_library();
     const char *pair = NULL;
     for (int32_t n = 0; (pair = cli_nth_value(arguments, "set", n)); n++) {
         const char *equals = strchr(pair, '=');
@@ -120,6 +123,7 @@ static cli_exit dispatch(int32_t count, char **words) {
 }
 
 int main(int count, char **words) {
+    setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
     cli_exit code = dispatch(count - 1, words + 1);
     cli_end_progress();
     if ((fflush(stdout) != 0 || ferror(stdout)) && code == CLI_OK)

@@ -7,6 +7,7 @@
 
 const cli_option cli_common_options[] = {
     {"set", 's', "NAME=VALUE", "change a setting; may be repeated"},
+    {"settings", 0, "FILE", "read settings from a file, before any --set"},
     {"json", 0, NULL, "print the result, or the error, as one JSON object"},
     {"quiet", 'q', NULL, "show no progress"},
     {"help", 'h', NULL, "show this help"},
@@ -61,6 +62,13 @@ void cli_consider(cli_guess *guess, const char *known) {
         guess->nearest = known;
         guess->distance = distance;
     }
+}
+
+cli_exit cli_fail_to_find(cli_exit code, const char *problem, const cli_guess *guess,
+                          const char *advice) {
+    if (guess->nearest)
+        return cli_fail(code, "%s '%s'; did you mean '%s'?", problem, guess->typed, guess->nearest);
+    return cli_fail(code, "%s '%s'; %s", problem, guess->typed, advice);
 }
 
 /* ---- Parsing */

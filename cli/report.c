@@ -55,6 +55,44 @@ char *cli_format(const char *format, ...) {
     return text;
 }
 
+/* ---- Text for people */
+
+cli_quantity cli_bytes(int64_t bytes) {
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB"};
+    double value = (double)bytes;
+    int32_t unit = 0;
+    for (; value >= 1024 && unit + 1 < CLI_COUNT(units); unit++)
+        value /= 1024;
+    cli_quantity quantity;
+    snprintf(quantity.text, sizeof quantity.text, "%.*f %s", unit > 0, value, units[unit]);
+    return quantity;
+}
+
+cli_quantity cli_duration(double seconds) {
+    static const char *const units[] = {"s", "ms", "us"};
+    int32_t unit = 0;
+    for (; seconds < 1 && unit + 1 < CLI_COUNT(units); unit++)
+        seconds *= 1000;
+    cli_quantity quantity;
+    int decimals = (seconds < 100) + (seconds < 10);
+    snprintf(quantity.text, sizeof quantity.text, "%.*f %s", decimals, seconds, units[unit]);
+    return quantity;
+}
+
+static void print_harmlessly(FILE *to, const char *text, bool keeps_lines) {
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        bool is_control = *at < ' ' || *at == 0x7F;
+        fputc(is_control && !(keeps_lines && (*at == '\n' || *at == '\t')) ? '?' : *at, to);
+    }
+}
+
+void cli_print_name(const char *name, int32_t width) {
+    cli_end_progress();
+    print_harmlessly(stdout, name, false);
+    for (size_t length = strlen(name); length < (size_t)width; length++)
+        putchar(' ');
+}
+
 /* ---- Failures */
 
 static const char *const failure_kinds[] = {
@@ -76,7 +114,9 @@ cli_exit cli_fail(cli_exit code, const char *format, ...) {
     char *message = format_list(format, arguments);
     va_end(arguments);
     cli_end_progress();
-    fprintf(stderr, "jitind: %s\n", message);
+    fputs("jitind: ", stderr);
+    print_harmlessly(stderr, message, true);
+    fputc('\n', stderr);
     if (reports.json && !cli_json_has_begun()) {
         cli_json_object(NULL);
         cli_json_object("error");
@@ -139,6 +179,7 @@ void cli_progress(int64_t done, int64_t total, const char *format, ...) {
     char *line = total ? cli_format("[%" PRId64 "/%" PRId64 "] %s", done, total, step) : step;
     if (reports.on_terminal) {
         fprintf(stderr, "\r%.*s\033[K", terminal_width(), line);
+        fflush(stderr);
         reports.line_is_open = true;
     } else {
         fprintf(stderr, "%s\n", line);
@@ -152,5 +193,6 @@ void cli_progress(int64_t done, int64_t total, const char *format, ...) {
 void cli_end_progress(void) {
     if (reports.line_is_open)
         fputs("\r\033[K", stderr);
+    fflush(stderr);
     reports.line_is_open = false;
 }

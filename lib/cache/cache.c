@@ -7,14 +7,17 @@
 #include "cache/cache.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <sqlite3.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
+#include "embedded.h"
 #include "lock.h"
 
 /* A new schema takes a new name, so that versions of the library can share a folder. */
@@ -23,16 +26,20 @@
 /* `used` is the time of last use, on a clock that advances by the bytes stored or refreshed. */
 #define SCHEMA                                                                                     \
     "CREATE TABLE IF NOT EXISTS entries (used INTEGER PRIMARY KEY, key BLOB NOT NULL UNIQUE, "     \
-    "checksum INTEGER NOT NULL, data BLOB NOT NULL)"
+    "checksum INTEGER NOT NULL, stored INTEGER NOT NULL, build TEXT NOT NULL, "                    \
+    "label TEXT NOT NULL, data BLOB NOT NULL)"
 #define NOW "(SELECT ifnull(max(used), 0) FROM entries)"
 
 enum {
-    WAIT_MILLISECONDS = 200
+    WAIT_MILLISECONDS = 200,
+    UPKEEP_WAIT_MILLISECONDS = 10000
 };
 
 /* `result` is the first failure, after which no statement runs. */
 typedef struct cache_access {
     const ji_settings *settings;
+    bool is_upkeep;
+    ji_status status; /* what upkeep has reported */
     ji_digest key;
     char path[PATH_MAX + sizeof "/" FILE_NAME];
     sqlite3 *database;
@@ -41,8 +48,11 @@ typedef struct cache_access {
 
 JI_FORK_SAFE_LOCK(cache)
 
-static bool decline(const cache_access *cache, const char *reason) {
-    if (cache->settings->debug)
+static bool decline(cache_access *cache, const char *reason) {
+    if (cache->is_upkeep)
+        cache->status =
+            ji_fail(JI_ERROR_IO, "cannot use the cache at '%s': %s", cache->path, reason);
+    else if (cache->settings->debug)
         ji_report("cannot use the cache at '%s': %s", cache->path, reason);
     return false;
 }
@@ -79,23 +89,32 @@ static bool others_can_write(const char *path) {
 }
 
 /* Sets the path, which is absolute so that SQLite cannot take it for a URI. */
-static bool locate(cache_access *cache, bool create) {
+static bool locate_folder(cache_access *cache, bool create) {
     char folder[PATH_MAX];
-    if (!cache->settings->cache)
-        return false;
     if (!name_folder(cache->settings, folder))
         return decline(cache, "none of cache_dir, XDG_CACHE_HOME and HOME names a folder");
     if (create)
         make_folders(folder);
     if (!realpath(folder, cache->path)) {
+        bool is_missing = errno == ENOENT;
         stpcpy(cache->path, folder);
-        return create && decline(cache, "the folder cannot be made");
+        return (create || !is_missing) && decline(cache, "the folder cannot be made or entered");
     }
-    bool exposed = others_can_write(cache->path);
+    return !others_can_write(cache->path) || decline(cache, "other users can write to it");
+}
+
+static bool locate(cache_access *cache, bool create) {
+    if ((!cache->settings->cache && !cache->is_upkeep) || !locate_folder(cache, create))
+        return false;
     stpcpy(strchr(cache->path, '\0'), "/" FILE_NAME);
-    if (exposed || others_can_write(cache->path))
+    if (others_can_write(cache->path))
         return decline(cache, "other users can write to it");
     return create || access(cache->path, F_OK) == 0;
+}
+
+bool ji_cache_folder(const ji_settings *settings, char folder[PATH_MAX]) {
+    cache_access cache = {.settings = settings};
+    return locate_folder(&cache, true) && stpcpy(folder, cache.path);
 }
 
 /* ---- Statements */
@@ -145,7 +164,8 @@ static void open_database(cache_access *cache, int flags) {
     if (cache->result != SQLITE_OK)
         return;
     sqlite3_extended_result_codes(cache->database, true);
-    sqlite3_busy_timeout(cache->database, WAIT_MILLISECONDS);
+    sqlite3_busy_timeout(cache->database,
+                         cache->is_upkeep ? UPKEEP_WAIT_MILLISECONDS : WAIT_MILLISECONDS);
 }
 
 /* A reader may find no table because a writer has yet to commit it. A writer may not. */
@@ -164,7 +184,7 @@ static bool close_database(cache_access *cache, bool writing) {
     sqlite3_close(cache->database);
     bool removed = is_damaged(cache, writing) && unlink(cache->path) == 0;
     unlock_cache();
-    if (cache->result != SQLITE_OK)
+    if (cache->result != SQLITE_OK && !(removed && cache->is_upkeep && !writing))
         decline(cache, sqlite3_errstr(cache->result));
     return removed;
 }
@@ -223,15 +243,20 @@ void *ji_cache_get(const ji_settings *settings, ji_digest key, size_t *bytes) {
 
 /* ---- Writing */
 
-static void insert(cache_access *cache, const void *blob, size_t bytes) {
-    sqlite3_stmt *row = prepare(cache, "INSERT OR REPLACE INTO entries VALUES (" NOW
-                                       " + length(?3) + 1, ?1, ?2, ?3)");
-    if (row) {
-        note(cache, sqlite3_bind_int64(row, 2, checksum(cache->key, blob, bytes)));
-        note(cache, sqlite3_bind_blob64(row, 3, bytes ? blob : "", bytes, SQLITE_STATIC));
-        next_row(cache, row);
+static void insert(cache_access *cache, const ji_cache_row *row) {
+    cache->key = row->key;
+    sqlite3_stmt *values = prepare(cache, "INSERT OR REPLACE INTO entries VALUES (" NOW
+                                          " + length(?6) + 1, ?1, ?2, ?3, ?4, ?5, ?6)");
+    if (values) {
+        const void *blob = row->bytes ? row->data : "";
+        note(cache, sqlite3_bind_int64(values, 2, checksum(row->key, blob, row->bytes)));
+        note(cache, sqlite3_bind_int64(values, 3, row->stored));
+        note(cache, sqlite3_bind_text(values, 4, row->build, -1, SQLITE_STATIC));
+        note(cache, sqlite3_bind_text(values, 5, row->label, -1, SQLITE_STATIC));
+        note(cache, sqlite3_bind_blob64(values, 6, blob, row->bytes, SQLITE_STATIC));
+        next_row(cache, values);
     }
-    sqlite3_finalize(row);
+    sqlite3_finalize(values);
 }
 
 /* Drops the oldest entries until the file fits its cap. False if the new one alone does not. */
@@ -249,22 +274,144 @@ static bool make_room(cache_access *cache) {
     }
 }
 
-/* Returns whether it found the file damaged, and removed it. */
-static bool store(cache_access *cache, const void *blob, size_t bytes) {
+static void begin_writing(cache_access *cache) {
     open_database(cache, SQLITE_OPEN_CREATE);
     execute(cache, "PRAGMA synchronous = OFF");
     if (evaluate(cache, "PRAGMA page_count") == 0)
         execute(cache, "PRAGMA auto_vacuum = FULL");
     execute(cache, "BEGIN IMMEDIATE; " SCHEMA);
-    insert(cache, blob, bytes);
+}
+
+/* Returns whether it found the file damaged, and removed it. */
+static bool store(cache_access *cache, const ji_cache_row *row) {
+    begin_writing(cache);
+    insert(cache, row);
     if (make_room(cache))
         execute(cache, "COMMIT");
     return close_database(cache, true);
 }
 
+void ji_cache_put_labelled(const ji_settings *settings, ji_digest key, const char *label,
+                           const void *blob, size_t bytes) {
+    cache_access cache = {.settings = settings};
+    ji_cache_row row = {key, time(NULL), ji_build_id, label, blob, .bytes = bytes};
+    if (bytes < (uint64_t)settings->cache_size && locate(&cache, true) && store(&cache, &row))
+        store(&cache, &row);
+}
+
 void ji_cache_put(const ji_settings *settings, ji_digest key, const void *blob, size_t bytes) {
-    cache_access cache = {.settings = settings, .key = key};
-    if (bytes < (uint64_t)settings->cache_size && locate(&cache, true) &&
-        store(&cache, blob, bytes))
-        store(&cache, blob, bytes);
+    ji_cache_put_labelled(settings, key, "", blob, bytes);
+}
+
+/* ---- Upkeep */
+
+char *ji_cache_file(const ji_settings *settings) {
+    cache_access cache = {.settings = settings, .is_upkeep = true};
+    locate_folder(&cache, false);
+    if (!cache.path[0])
+        return NULL;
+    stpcpy(strchr(cache.path, '\0'), "/" FILE_NAME);
+    return ji_copy_string(cache.path);
+}
+
+typedef struct row_reader {
+    cache_access cache;
+    sqlite3_stmt *statement;
+    bool with_data;
+    ji_arena *arena;
+    ji_cache_rows *rows;
+} row_reader;
+
+static const char *copy_text(const row_reader *r, int column) {
+    const unsigned char *text = sqlite3_column_text(r->statement, column);
+    return ji_format(r->arena, "%s", text ? (const char *)text : "");
+}
+
+static void copy_rows(void *context) {
+    row_reader *r = context;
+    while (next_row(&r->cache, r->statement)) {
+        ji_cache_row row = {.used = sqlite3_column_int64(r->statement, 0),
+                            .stored = sqlite3_column_int64(r->statement, 3),
+                            .build = copy_text(r, 4),
+                            .label = copy_text(r, 5)};
+        const void *key = sqlite3_column_blob(r->statement, 1);
+        if (key && sqlite3_column_bytes(r->statement, 1) == sizeof row.key)
+            memcpy(&row.key, key, sizeof row.key);
+        const void *blob = sqlite3_column_blob(r->statement, 6);
+        row.bytes = blob ? (size_t)sqlite3_column_bytes(r->statement, 6) : 0;
+        row.is_intact = sqlite3_column_int64(r->statement, 2) == checksum(row.key, blob, row.bytes);
+        row.data = r->with_data && blob ? ji_arena_copy(r->arena, blob, row.bytes, 1) : "";
+        JI_PUSH(r->arena, *r->rows, row);
+    }
+}
+
+ji_status ji_cache_read_rows(const ji_settings *settings, bool with_data, ji_arena *arena,
+                             ji_cache_rows *rows) {
+    row_reader r = {{.settings = settings, .is_upkeep = true}, NULL, with_data, arena, rows};
+    if (!locate(&r.cache, false))
+        return r.cache.status;
+    open_database(&r.cache, 0);
+    r.statement = prepare(&r.cache, "SELECT used, key, checksum, stored, build, label, data "
+                                    "FROM entries ORDER BY used");
+    if (r.cache.result == SQLITE_ERROR) /* no writer has made the table yet */
+        r.cache.result = SQLITE_OK;
+    ji_status status = r.statement ? ji_try(arena, copy_rows, &r) : JI_OK;
+    sqlite3_finalize(r.statement);
+    if (close_database(&r.cache, false))
+        rows->count = 0;
+    return status != JI_OK ? status : r.cache.status;
+}
+
+/* Returns whether it found the file damaged, and removed it. */
+static bool store_rows(cache_access *cache, ji_cache_rows *rows) {
+    cache->status = JI_OK;
+    begin_writing(cache);
+    for (int32_t i = 0; i < rows->count; i++) {
+        if (rows->items[i].bytes >= (uint64_t)cache->settings->cache_size)
+            continue;
+        execute(cache, "SAVEPOINT entry");
+        insert(cache, &rows->items[i]);
+        execute(cache, make_room(cache) ? "RELEASE entry" : "ROLLBACK TO entry; RELEASE entry");
+    }
+    for (int32_t i = 0; i < rows->count; i++) {
+        cache->key = rows->items[i].key;
+        rows->items[i].used = evaluate(cache, "SELECT used FROM entries WHERE key = ?1");
+    }
+    execute(cache, "COMMIT");
+    return close_database(cache, true);
+}
+
+static void keep_used(ji_cache_rows *rows) {
+    int32_t count = 0;
+    for (int32_t i = 0; i < rows->count; i++)
+        if (rows->items[i].used)
+            rows->items[count++] = rows->items[i];
+    rows->count = count;
+}
+
+ji_status ji_cache_add_rows(const ji_settings *settings, ji_cache_rows *rows) {
+    cache_access cache = {.settings = settings, .is_upkeep = true};
+    if (locate(&cache, true) && store_rows(&cache, rows))
+        store_rows(&cache, rows);
+    keep_used(rows);
+    return cache.status;
+}
+
+/* A row is known by `used`, since its key may be damaged. One that was used meanwhile stays. */
+ji_status ji_cache_remove_rows(const ji_settings *settings, ji_cache_rows *rows) {
+    cache_access cache = {.settings = settings, .is_upkeep = true};
+    if (!locate(&cache, true))
+        return cache.status;
+    begin_writing(&cache);
+    for (int32_t i = 0; i < rows->count && cache.result == SQLITE_OK; i++) {
+        char sql[64];
+        snprintf(sql, sizeof sql, "DELETE FROM entries WHERE used = %" PRId64, rows->items[i].used);
+        execute(&cache, sql);
+        if (sqlite3_changes(cache.database) == 0)
+            rows->items[i].used = 0;
+    }
+    execute(&cache, "COMMIT");
+    close_database(&cache, true);
+    keep_used(rows);
+    return cache.status;
 }
