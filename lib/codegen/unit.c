@@ -39,7 +39,7 @@ const char *ji_argument_name(const ji_unit *unit, int32_t place) {
     return ji_format(unit->l->arena, "%s%d", prefix, place);
 }
 
-const char *ji_buffer_name(ji_unit *unit, const ji_buffer *buffer) {
+int32_t ji_buffer_place(ji_unit *unit, const ji_buffer *buffer) {
     ji_buffer_list *buffers = &unit->task.buffers;
     int32_t place = 0;
     while (place < buffers->count && buffers->items[place] != buffer)
@@ -48,6 +48,11 @@ const char *ji_buffer_name(ji_unit *unit, const ji_buffer *buffer) {
         JI_PUSH(unit->l->arena, *buffers, buffer);
         JI_PUSH(unit->l->arena, unit->mentioned, false);
     }
+    return place;
+}
+
+const char *ji_buffer_name(ji_unit *unit, const ji_buffer *buffer) {
+    int32_t place = ji_buffer_place(unit, buffer);
     unit->mentioned.items[place] = true;
     return ji_argument_name(unit, place);
 }

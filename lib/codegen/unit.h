@@ -34,6 +34,7 @@ ji_unit ji_start_unit(ji_generator *g, const ji_kernel *k);
 void ji_finish_unit(ji_unit *unit);
 
 /* A buffer becomes an argument when it is first named. */
+int32_t ji_buffer_place(ji_unit *unit, const ji_buffer *buffer);
 const char *ji_buffer_name(ji_unit *unit, const ji_buffer *buffer);
 const char *ji_argument_name(const ji_unit *unit, int32_t place);
 bool ji_is_written(const ji_unit *unit, const ji_buffer *buffer);

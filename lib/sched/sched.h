@@ -50,8 +50,28 @@ typedef struct ji_task {
 struct ji_module {
     ji_loops *l;
     ji_text source;
-    JI_ARRAY(ji_task) tasks; /* in the order of their kernels */
+    JI_ARRAY(ji_task) tasks; /* after ji_generate, in the order of their kernels */
+
+    /* The fields from here on start as zeros, and serve the calls of jitind_ir.h. */
+    uint64_t features;
+    ji_map launched; /* the kernels that ji_module_add_launch has seen */
+    JI_ARRAY(struct ji_view *) views;
+    ji_status status; /* of the first call that failed */
+    char error[JI_ERROR_CAPACITY];
 };
+
+/* ---- codegen/module.c */
+
+/* Has the backend fill the module, and sees that it has left no kernel out. */
+void ji_generate(ji_module *module, const ji_backend *backend, const ji_settings *settings);
+
+/* Whether a built-in generator should take the kernel: it has loops, and no launch of its own. */
+bool ji_is_left_to_generate(const ji_module *module, const ji_kernel *k);
+
+/* Why the backend would not have two kernels merged, or NULL. */
+const char *ji_backend_refusal(ji_loops *l, const ji_backend *backend, const ji_settings *settings,
+                               const ji_kernel *host, const ji_kernel *guest,
+                               const ji_kernel *merged);
 
 /* ---- plan_build.c, plan_print.c */
 
