@@ -62,6 +62,7 @@ typedef enum ji_status {
     JI_ERROR_CALLBACK = 11,   /* a function of the host's failed */
     JI_ERROR_INTERNAL = 12,   /* a fault in jitind: please report it */
     JI_ERROR_DEVICE = 13,     /* a device's driver failed */
+    JI_ERROR_ACCURACY = 14,   /* a result differs from the reference interpreter's */
 } ji_status;
 
 /* The latest failure on this thread. The text lasts until the thread's next failure. */

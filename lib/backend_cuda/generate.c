@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "backend_cuda/emit.h"
+#include "codegen/formula.h"
 
 void ji_cuda_include(ji_generator *g, const char *header) {
     ji_cuda_generation *generation = g->backend;
@@ -104,6 +105,7 @@ static void generate_module(void *context) {
     }
     for (int32_t i = 0; i < r->generation.headers.count; i++)
         ji_print(&r->module->source, "#include \"%s\"\n", r->generation.headers.items[i]);
+    ji_print_formula_functions(&r->module->source, l, "JI_DEVICE", "kernels.cu");
     ji_print(&r->module->source, "%s", ji_text_string(&g.kernels));
 }
 

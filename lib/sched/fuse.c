@@ -11,7 +11,6 @@ enum {
     MOST_LEVELS = 6,
     FEW_ROWS = 4,       /* too few to share between threads... */
     LONG_ROW = 1 << 16, /* ...when they are this long */
-    MOST_NOTES = 1000
 };
 
 /* The latest kernels, counted from 1, to write and to read a buffer. */
@@ -188,13 +187,10 @@ static bool try_join(fuser *f, int32_t place, const ji_kernel *guest) {
     const char *reason = refuse_forms(host, guest);
     if (!reason)
         reason = merge(l, host, guest, &merged);
-    if (reason && l->notes.count < MOST_NOTES) {
-        const char *note = ji_format(l->arena, "(%s) is not fused into (%s): %s",
-                                     ji_kernel_label(l, guest), ji_kernel_label(l, host), reason);
-        JI_PUSH(l->arena, l->notes, note);
-    }
-    if (reason)
+    if (reason) {
+        JI_PUSH(l->arena, l->refusals, (ji_refusal){guest, host, reason});
         return false;
+    }
     for (int32_t i = 0; i < guest->nodes.count; i++)
         JI_PUSH(l->arena, merged.nodes, guest->nodes.items[i]);
     *host = merged;
@@ -258,11 +254,14 @@ static int32_t find_host(fuser *f, const ji_kernel *k) {
 }
 
 static void place_kernel(fuser *f, ji_kernel *k) {
+    int32_t first_refusal = f->l->refusals.count;
     int32_t place = find_host(f, k);
     if (!place) {
         JI_PUSH(f->l->arena, f->kernels, k);
         place = f->kernels.count;
     }
+    for (int32_t i = first_refusal; i < f->l->refusals.count; i++)
+        f->l->refusals.items[i].guest = f->kernels.items[place - 1];
     note_accesses(f, k, place);
 }
 
