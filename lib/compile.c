@@ -2,6 +2,7 @@
 #include "compile.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "backends.h"
@@ -216,12 +217,23 @@ static ji_executable *load_cached(const compilation *c, const ji_environment *en
     return e;
 }
 
+/* The label is for people who list the cache. */
+static void store(const compilation *c, const void *block, size_t bytes) {
+    const ji_graph *g = c->job.graph;
+    char label[160];
+    snprintf(label, sizeof label, "%s: %.40s%s -> %.40s%s, %d nodes", c->job.backend->name,
+             g->inputs.count ? g->inputs.items[0]->name : "()", g->inputs.count > 1 ? " ..." : "",
+             g->outputs.count ? g->outputs.items[0]->name : "()",
+             g->outputs.count > 1 ? " ..." : "", g->nodes.count);
+    ji_cache_put_labelled(c->job.settings, c->key, label, block, bytes);
+}
+
 static ji_executable *compile_anew(compilation *c, const ji_environment *environment) {
     size_t bytes = 0;
     void *block = pack_plan(c, &bytes);
     ji_executable *e = block ? ji_executable_open(environment, block, bytes) : NULL;
     if (e)
-        ji_cache_put(c->job.settings, c->key, block, bytes);
+        store(c, block, bytes);
     else if (block)
         blame_formulas(c);
     return e;

@@ -27,9 +27,6 @@ ji_executable *ji_make_executable(ji_program *program, const ji_signature *signa
 
 /* ---- jit.c */
 
-/* Fills in a graph's interface, which borrows its names. Throws in the arena. */
-void ji_graph_interface(const ji_graph *g, ji_arena *arena, ji_interface *ports);
-
 ji_job ji_job_of(const ji_program *program, const ji_signature *signature);
 
 /* Compiles the program's graph for a request: a ji_origin's `make_variant`. */

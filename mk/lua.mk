@@ -27,6 +27,6 @@ $(LUA_FOLDER)/jitind/libjitind.so: $(SHARED_LIBRARY)
 	$(call step,copy) rm -f $@ && cp $< $@
 
 # The FFI reads C but has no preprocessor, and already knows the standard headers' types.
-$(LUA_FOLDER)/jitind/declarations.lua: include/jitind.h
-	$(call step,derive) { echo 'return [==[' && sed '/^#include/d' $< | $(CC) -E -P -x c - && \
+$(LUA_FOLDER)/jitind/declarations.lua: include/jitind.h include/jitind_custom.h
+	$(call step,derive) { echo 'return [==[' && sed '/^#include/d' $^ | $(CC) -E -P -x c - && \
 	    echo ']==]'; } > $@

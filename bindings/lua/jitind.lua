@@ -1,5 +1,6 @@
 -- jitind for LuaJIT: graphs, tensors and programs over the FFI. See docs/lua.md.
 local ffi = require("ffi")
+local custom = require("jitind.custom")
 local graph = require("jitind.graph")
 local library = require("jitind.library")
 local program = require("jitind.program")
@@ -17,6 +18,7 @@ local jitind = {
     wrap = tensor.wrap,
     safetensors = tensor.load,
     metrics = program.metrics,
+    custom_op = custom.register,
     C = C,
 }
 
@@ -26,6 +28,11 @@ end
 
 function jitind.set_settings(settings)
     library.apply_settings(nil, settings)
+end
+
+-- Has a device compute a C expression in place of an op; nil goes back to the op's own code.
+function jitind.override(op, expression, device)
+    library.check(C.ji_override(nil, device, op, expression))
 end
 
 return jitind

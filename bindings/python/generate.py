@@ -1,6 +1,6 @@
-"""Derives from jitind.h the parts of the package that repeat it, and prints one of them.
+"""Derives from the headers the parts of the package that repeat them, and prints one of them.
 
-    generate.py HEADER _enums.py | _builders.py | builders.inc
+    generate.py HEADER... _enums.py | _builders.py | builders.inc
 
 A builder is any function that returns a value, a size or nothing, and whose first parameter is
 `ji_graph *g`. So a new one needs no change here, unless it brings a new type of parameter.
@@ -47,6 +47,8 @@ DEFAULTS = {
     "ji_causal causal": "Causal.NONE",
     "double scale": "math.nan",
 }
+
+ANY_DTYPE = {("expression", "dtype")}
 
 # Graph has its own methods for these, whose lists do not follow the conventions.
 IRREGULAR = {"split"}
@@ -99,7 +101,8 @@ def write_switch(header: str) -> str:
     """Writes the C function that spreads an array of slots over a builder's parameters."""
     builders = read_builders(header)
     most = max(len(builder.parameters) for builder in builders)
-    text = f"/* Generated from jitind.h. */\nenum {{ MOST_ARGUMENTS = {most} }};\n\n"
+    text = "/* Generated from the headers. */\n#include <jitind_custom.h>\n\n"
+    text += f"enum {{ MOST_ARGUMENTS = {most} }};\n\n"
     text += "/* NOLINTNEXTLINE(readability-function-size) */\n"
     text += "static int64_t call_builder(ji_graph *g, int64_t number, const slot *a) {\n"
     text += "    switch (number) {\n"
@@ -124,8 +127,8 @@ class Method:
     arguments: list[str] = field(default_factory=list)
     extra_results: list[str] = field(default_factory=list)
 
-    def add(self, kind: str, name: str) -> None:
-        default = DEFAULTS.get(f"{kind} {name}")
+    def add(self, kind: str, name: str, default: str | None) -> None:
+        default = default or DEFAULTS.get(f"{kind} {name}")
         name += "_" * keyword.iskeyword(name)
         if kind == "ji_value *":
             self.extra_results.append(name)
@@ -166,7 +169,7 @@ def write_method(builder: Builder) -> str:
             method.parameters.append(("shape: str | None", "None"))
             method.arguments.append("None if shape is None else self._text(shape)")
         else:
-            method.add(kind, name)
+            method.add(kind, name, "DType.ANY" if (builder.name, name) in ANY_DTYPE else None)
     call = f'self._build("{builder.name}", {", ".join(method.arguments)})'
     annotation, wrap = RESULTS.get(builder.result, ("None", "{}"))
     results = [wrap.format(call), *(f"self._as_value({name}[0])" for name in method.extra_results)]
@@ -208,4 +211,5 @@ if __name__ == "__main__":
         "_builders.py": write_builders,
         "builders.inc": write_switch,
     }
-    sys.stdout.write(writers[sys.argv[2]](Path(sys.argv[1]).read_text(encoding="utf-8")))
+    headers = "".join(Path(path).read_text(encoding="utf-8") for path in sys.argv[1:-1])
+    sys.stdout.write(writers[sys.argv[-1]](headers))

@@ -180,7 +180,7 @@ ji_value ji_real(ji_graph *g, double value) {
     return record_literal(g, JI_F64, (uint64_t)ji_bits_of_real(value));
 }
 
-/* ---- The user's code */
+/* ---- The user's code. Registered ops are in build_custom.c. */
 
 ji_value ji_expression(ji_graph *g, const char *text, int32_t count, const ji_value *operands,
                        ji_dtype dtype) {

@@ -174,6 +174,34 @@ function Graph:split(x, axis, lengths)
     return unpack(parts)
 end
 
+-- The shape rules of ops that were registered in Lua, by name.
+graph.rules = {}
+
+local call_registered = Graph.custom
+
+-- Calls an op that was registered in C or in Lua, and gives its first output.
+function Graph:custom(name, inputs)
+    if not graph.rules[name] then
+        return call_registered(self, name, inputs)
+    end
+    local values = {}
+    for i, input in ipairs(inputs) do
+        values[i] = as_value(self, to_value(self, input))
+        if values[i].rank < 0 then
+            fail("type", 'custom "%s": its shape rule needs the dtypes and ranks of its inputs', name)
+        end
+    end
+    local types = { graph.rules[name](unpack(values)) }
+    if #types == 0 then
+        fail("callback", 'custom "%s": its shape rule declared 0 outputs', name)
+    end
+    local call, outputs = self:extern(name, values), {}
+    for i, output in ipairs(types) do
+        outputs[i] = self:extern_result(call, output.dtype, output.shape)
+    end
+    return outputs[1]
+end
+
 function Graph:to_text()
     return library.take_text(C.ji_graph_to_text(self.handle))
 end
@@ -214,6 +242,11 @@ end
 -- x:relu() is x.graph:relu(x), and n:ceil() is n.graph:size_ceil(n).
 local function as_method(builder)
     return builder and function(x, ...) return builder(x.graph, x, ...) end
+end
+
+-- x:expression(text, y, z) is g:expression(text, { x, y, z }).
+function attributes.expression()
+    return function(x, text, ...) return x.graph:expression(text, { x, ... }) end
 end
 
 function Value:__index(name)

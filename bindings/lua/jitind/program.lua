@@ -16,6 +16,9 @@ local tensor_list = ffi.typeof("ji_tensor *[?]")
 -- The innermost run, as { program = ..., failure = ... }.
 local running
 
+-- The functions of custom ops, which serve every program. Their contexts are negative.
+local shared_externs = {}
+
 -- Lua may keep what it is given, so it gets copies.
 local function copy_of(handle)
     local dtype, rank = C.ji_tensor_dtype(handle), C.ji_tensor_rank(handle)
@@ -40,7 +43,11 @@ end
 -- LuaJIT has few callback slots and never collects them, so one serves every extern. An error must
 -- not unwind through C, and waits in `running` instead.
 local callback = ffi.cast("ji_extern_function *", function(context, ...)
-    local extern = running.program.externs[tonumber(ffi.cast("intptr_t", context))]
+    if not running then
+        return C.ji_set_error(C.JI_ERROR_CALLBACK, "Lua can be called only by a run from Lua")
+    end
+    local place = tonumber(ffi.cast("intptr_t", context))
+    local extern = place < 0 and shared_externs[-place] or running.program.externs[place]
     local ok, failure = pcall(call_extern, extern, ...)
     if ok then
         return C.JI_OK
@@ -54,6 +61,12 @@ function Program:bind_extern(name, extern)
     local place = self.externs[name] or #self.externs + 1
     library.check(C.ji_program_bind_extern(self.handle, name, callback, ffi.cast("void *", place)))
     self.externs[name], self.externs[place] = place, extern
+end
+
+-- The C function and the context that call `extern` from any program.
+function program.share_extern(extern)
+    shared_externs[#shared_externs + 1] = extern
+    return callback, ffi.cast("void *", ffi.cast("intptr_t", -#shared_externs))
 end
 
 -- ---- Running

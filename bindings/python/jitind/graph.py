@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from jitind import _native
 from jitind._builders import Builders
 from jitind.program import Program
 from jitind.settings import Setting, as_text
 from jitind.values import Operand, SizeLike, Value
+
+# What records a call of each op whose shape rule is in Python.
+PYTHON_OPS: dict[str, Callable[[Graph, Sequence[Operand]], Sequence[Value]]] = {}
 
 
 class Graph(Builders):
@@ -31,6 +34,12 @@ class Graph(Builders):
         parts = self._room(count)
         self._build("split", self._operand(x), self._int32(axis), count, sizes, parts)
         return tuple(map(self._as_value, parts))
+
+    def custom(self, name: str, inputs: Sequence[Operand]) -> Value:
+        """Calls an op that was registered in C or as a CustomOp, and gives its first output."""
+        if name in PYTHON_OPS:
+            return PYTHON_OPS[name](self, inputs)[0]
+        return super().custom(name, inputs)
 
     def compile(self, **settings: Setting) -> Program:
         """Makes a program and seals the graph. Keywords override the process's settings."""

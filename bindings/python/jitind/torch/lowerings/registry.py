@@ -7,6 +7,7 @@ the dtype that PyTorch gives it, so arguments that only place or type the result
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -43,6 +44,9 @@ FLOATS = (jitind.f16, jitind.bf16, jitind.f32, jitind.f64)
 
 # By ATen name: "add.Tensor" for one overload, "add" for every one without an entry of its own.
 LOWERINGS: dict[str, Lowering] = {}
+
+# Those of register_lowering, by overload or by packet. They come before the others.
+_USERS_LOWERINGS: dict[object, Lowering] = {}
 
 
 @dataclass
@@ -99,8 +103,62 @@ def lower_directly(builder: str, *names: str) -> None:
     lowers(*names)(lambda c, *arguments: getattr(c.g, builder)(*arguments))
 
 
+def register_lowering(op: Any, lowering: str | Lowering | None) -> None:
+    """Says how to compile a functional op of PyTorch's, in models that are compiled from now on.
+
+    `op` is what torch.library.custom_op returned, or something under torch.ops. The lowering is
+    - a C expression over the op's arguments, in the order of its schema, or
+    - a CustomOp, whose inputs they are, or
+    - a function `(graph, *arguments, **keywords)` that returns a Value or a sequence of them.
+    Results are cast to the dtypes that PyTorch gives them. None takes a registration back.
+    """
+    op = op._opoverload if isinstance(op, torch.library.CustomOpDef) else op
+    if not isinstance(op, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
+        raise jitind.ArgumentError(f"expected a custom op or one under torch.ops, not {op!r}")
+    overloads = [op] if isinstance(op, torch._ops.OpOverload) else op.op_overloads()
+    if all(overload._schema.is_mutable for overload in overloads):
+        raise jitind.UnsupportedError(f"{op} changes its arguments, so it cannot have a lowering")
+    if lowering is None:
+        _USERS_LOWERINGS.pop(op, None)
+    elif isinstance(lowering, str) or callable(lowering):
+        _USERS_LOWERINGS[op] = functools.partial(_lower_as_told, lowering)
+    else:
+        raise jitind.ArgumentError(f"a lowering is a text or can be called, unlike {lowering!r}")
+
+
+def _lower_as_told(
+    lowering: str | Lowering, c: Call, /, *arguments: Any, **keywords: Any
+) -> Any:
+    operands = [*arguments, *keywords.values()]
+    if isinstance(lowering, str):
+        results: Any = c.g.expression(lowering, operands, c.dtype)
+    elif isinstance(lowering, jitind.CustomOp):
+        results = lowering.record(c.g, operands)
+    else:
+        results = lowering(c.g, *arguments, **keywords)
+
+    results = [results] if isinstance(results, Value) else results
+    fake = c.node.meta["val"]
+    fakes = fake if isinstance(fake, list | tuple) else [fake]
+    if not isinstance(results, list | tuple) or len(results) != len(fakes):
+        c.refuse(f"by its lowering, which gave {results!r} for {len(fakes)} results")
+    for result, due in zip(results, fakes, strict=True):
+        if isinstance(result, Value) and torch.is_tensor(due) and _differ(result.shape, due.shape):
+            c.refuse(f"by its lowering, which gave the shape {result.shape} for {due.shape}")
+    return results if fakes is fake else results[0]
+
+
+def _differ(shape: Sequence[Extent], due: Sequence[Any]) -> bool:
+    pairs = zip(shape, due, strict=False)
+    return any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in pairs)
+
+
 def find(op: Any) -> Lowering | None:
-    """The lowering of a functional ATen overload."""
+    """The lowering of a functional overload."""
+    if isinstance(op, torch._ops.OpOverload) and not op._schema.is_mutable:
+        users = _USERS_LOWERINGS.get(op) or _USERS_LOWERINGS.get(op.overloadpacket)
+        if users:
+            return users
     if op is torch.ops.prims.convert_element_type.default:  # how AOTAutograd casts float inputs
         return LOWERINGS["_to_copy"]
     if not isinstance(op, torch._ops.OpOverload) or op.namespace != "aten" or op._schema.is_mutable:
