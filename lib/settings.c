@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <jitind_insight.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -75,6 +76,7 @@ typedef struct setting setting;
 
 /* `read` leaves the field alone if it fails. `label` is what its error calls the setting. */
 typedef struct setting_type {
+    const char *kind;
     ji_status (*read)(const setting *row, const char *label, const char *text, void *field);
     void (*write)(const setting *row, const void *field, char *text);
 } setting_type;
@@ -198,11 +200,11 @@ static void write_bytes(JI_UNUSED const setting *row, const void *field, char *t
     snprintf(text, VALUE_CAPACITY, "%" PRId64 "%c", value, toupper(units[unit][0]));
 }
 
-static const setting_type text_type = {read_text, write_text};
-static const setting_type flag_type = {read_flag, write_flag};
-static const setting_type choice_type = {read_choice, write_choice};
-static const setting_type count_type = {read_count, write_count};
-static const setting_type bytes_type = {read_bytes, write_bytes};
+static const setting_type text_type = {"text", read_text, write_text};
+static const setting_type flag_type = {"flag", read_flag, write_flag};
+static const setting_type choice_type = {"choice", read_choice, write_choice};
+static const setting_type count_type = {"count", read_count, write_count};
+static const setting_type bytes_type = {"bytes", read_bytes, write_bytes};
 
 /* ---- The table */
 
@@ -321,6 +323,27 @@ const char *ji_setting_name(int32_t index) {
 
 const char *ji_setting_help(int32_t index) {
     return ji_setting_name(index) ? table[index].help : NULL;
+}
+
+const char *ji_setting_kind(int32_t index) {
+    return ji_setting_name(index) ? table[index].type->kind : NULL;
+}
+
+const char *ji_setting_default(int32_t index) {
+    return ji_setting_name(index) ? table[index].initial : NULL;
+}
+
+void ji_setting_print_row(ji_text *text, int32_t index) {
+    const setting *row = &table[index];
+    ji_print(text, *row->initial ? "| `%s` | `%s` | " : "| `%s` | empty%s | ", row->name,
+             row->initial);
+    if (row->type == &count_type)
+        ji_print(text, "0 to %" PRId64, row->maximum);
+    else if (row->type != &choice_type)
+        ji_print(text, "%s", row->type->kind);
+    for (int32_t i = 0; row->type == &choice_type && row->words[i]; i++)
+        ji_print(text, "%s`%s`", i ? ", " : "", row->words[i]);
+    ji_print(text, " | %s | %s", row->in_key ? "yes" : "no", row->help);
 }
 
 int32_t ji_setting_index(const char *name) {

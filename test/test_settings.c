@@ -1,10 +1,10 @@
 /* The table of settings: defaults, the environment, bad values, the cache key and the manual. */
+#include <jitind_insight.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "files.h"
-#include "settings.h"
+#include "settings_table.h"
 #include "test.h"
 
 static void check_value(const ji_settings *settings, const char *name, const char *expected) {
@@ -129,18 +129,25 @@ TEST(settings_are_never_torn) {
     pthread_join(thread, NULL);
 }
 
-TEST(settings_are_all_in_the_manual) {
-    clearenv();
+static void check_manual(void *arena) {
     char *manual = test_read_file("docs/settings.md", NULL);
+    const char *line = strstr(manual, "|---|");
+    CHECK(line);
     for (int32_t i = 0; ji_setting_name(i); i++) {
-        char *value = ji_settings_get(NULL, ji_setting_name(i));
-        char row[256];
-        snprintf(row, sizeof row, *value ? "| `%s` | `%s` |" : "| `%s` | empty%s |",
-                 ji_setting_name(i), value);
-        if (!strstr(manual, row) || !strstr(manual, ji_setting_help(i)))
-            FAIL("docs/settings.md lacks: %s ... %s", row, ji_setting_help(i));
-        ji_text_free(value);
+        ji_text row = {.arena = arena};
+        ji_setting_print_row(&row, i);
+        line += strcspn(line, "\n") + 1;
+        if (strncmp(line, row.data, row.length) != 0)
+            FAIL("row %d of the table in docs/settings.md must start: %s", i + 1, row.data);
     }
-    CHECK(ji_setting_name(0) && !ji_setting_name(-1) && !ji_setting_help(1000));
+    CHECK(line[strcspn(line, "\n") + 1] != '|');
     free(manual);
+}
+
+TEST(settings_are_the_manuals) {
+    ji_arena arena = {0};
+    CHECK_OK(ji_try(&arena, check_manual, &arena));
+    ji_arena_free(&arena);
+    CHECK(ji_setting_name(0) && !ji_setting_name(-1) && !ji_setting_help(1000));
+    CHECK(!ji_setting_kind(-1) && !ji_setting_default(1000));
 }
