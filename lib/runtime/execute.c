@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "backends.h"
 #include "settings.h"
 #include "tensor.h"
 
@@ -28,9 +29,15 @@ static const char *text_at(const execution *x, int32_t place) {
     return x->plan->strings.items + place;
 }
 
+static ji_status from_backend(const execution *x, ji_status status) {
+    return status == JI_OK ? JI_OK : ji_backend_status(x->environment->backend, status);
+}
+
 static ji_status flush(const execution *x, bool wait) {
     const ji_backend *backend = x->environment->backend;
-    return backend->flush && !x->run->shapes_only ? backend->flush(x->w->queue, wait) : JI_OK;
+    if (!backend->flush || x->run->shapes_only)
+        return JI_OK;
+    return from_backend(x, backend->flush(x->w->queue, wait));
 }
 
 /* ---- Sizes */
@@ -102,7 +109,7 @@ static ji_status bind_size(const execution *x, const ji_step *step) {
         x->environment->device_index, &element, x->w->addresses[buffer],
         (size_t)ji_dtype_bytes(facts.dtype), x->run->stream);
     x->w->registers[step->value] = read_number(facts.dtype, &element);
-    return status;
+    return from_backend(x, status);
 }
 
 /* ---- Memory */
@@ -136,7 +143,7 @@ static ji_status reserve(const execution *x, const ji_step *step) {
             return ji_last_status();
         if (slot->data)
             backend->release(x->environment->device_index, slot->data);
-        slot->data = backend->allocate(x->environment->device_index, bytes);
+        slot->data = ji_backend_allocate(backend, x->environment->device_index, bytes);
         slot->bytes = slot->data ? bytes : 0;
     }
     x->w->addresses[buffer] = slot->data;
@@ -241,7 +248,7 @@ static ji_status launch(const execution *x, const ji_step *step, void *entry) {
     };
     x->counts[JI_COUNTER_LAUNCHES]++;
     x->counts[JI_COUNTER_BYTES_MOVED] += w->registers[step->value];
-    return x->environment->backend->launch(w->queue, &arguments);
+    return from_backend(x, x->environment->backend->launch(w->queue, &arguments));
 }
 
 static ji_status call_host(const execution *x, const ji_step *step) {
@@ -298,13 +305,41 @@ static ji_status take_step(execution *x, const ji_step *step, void *entry) {
     }
 }
 
-static ji_status observe_step(execution *x, const ji_step *step, void *entry) {
-    if (step->kind != JI_STEP_LAUNCH && step->kind != JI_STEP_EXTERN)
-        return take_step(x, step, entry);
+/* A stream that is recording does no work yet, so there is nothing to time. */
+static bool does_work(const execution *x, const ji_step *step) {
+    if (x->run->shapes_only || x->w->recorded)
+        return false;
+    return step->kind == JI_STEP_EXTERN ||
+           (step->kind == JI_STEP_LAUNCH && x->w->registers[step->pieces] != 0);
+}
+
+static ji_status time_on_device(execution *x, const ji_step *step, void *entry, int64_t *ns) {
+    const ji_backend *backend = x->environment->backend;
+    if (from_backend(x, backend->start_timer(x->w->queue)) != JI_OK ||
+        launch(x, step, entry) != JI_OK)
+        return ji_last_status();
+    return from_backend(x, backend->stop_timer(x->w->queue, ns));
+}
+
+static ji_status time_on_host(execution *x, const ji_step *step, void *entry, int64_t *ns) {
+    if (flush(x, true) != JI_OK) /* the stream may have work of the host's still to do */
+        return ji_last_status();
     int64_t start = ji_clock_ns();
     if (take_step(x, step, entry) != JI_OK || flush(x, true) != JI_OK)
         return ji_last_status();
-    x->observer->saw(x->observer->context, x->plan, step, x->w->registers, start, ji_clock_ns());
+    *ns = ji_clock_ns() - start;
+    return JI_OK;
+}
+
+static ji_status observe_step(execution *x, const ji_step *step, void *entry) {
+    if (!does_work(x, step))
+        return take_step(x, step, entry);
+    int64_t ns = 0;
+    bool has_clock = step->kind == JI_STEP_LAUNCH && x->environment->backend->start_timer;
+    if ((has_clock ? time_on_device : time_on_host)(x, step, entry, &ns) != JI_OK)
+        return ji_last_status();
+    int64_t end = ji_clock_ns();
+    x->observer->saw(x->observer->context, step, x->w->registers, end - ns, end);
     return JI_OK;
 }
 
@@ -327,7 +362,7 @@ static ji_status carry_out(execution *x, int32_t count, const ji_step *steps, vo
         return take_steps(x, count, steps, entries);
     ji_status status = backend->begin(x->w->queue, x->run->stream, &x->w->recorded);
     if (status != JI_OK)
-        return status;
+        return from_backend(x, status);
     status = take_steps(x, count, steps, entries);
     if (status == JI_OK)
         status = flush(x, x->run->checked || x->environment->settings->checked);

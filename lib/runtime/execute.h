@@ -28,6 +28,7 @@ typedef struct ji_environment {
     ji_tensor **weights;
     ji_tensor **constants;
     ji_extern_binding *externs;
+    _Atomic(int64_t) number; /* as ji_program_number gives it */
 } ji_environment;
 
 static inline bool ji_is_at_home(const ji_environment *environment, const ji_tensor *tensor) {
@@ -64,8 +65,8 @@ ji_status ji_executable_prepare(ji_executable *e, void *stream);
 
 /* Is told of each launch, and of each call to the host, once the device has done it. */
 typedef struct ji_observer {
-    void (*saw)(void *context, const ji_plan *plan, const ji_step *step, const int64_t *registers,
-                int64_t start_ns, int64_t end_ns);
+    void (*saw)(void *context, const ji_step *step, const int64_t *registers, int64_t start_ns,
+                int64_t end_ns);
     void *context;
 } ji_observer;
 

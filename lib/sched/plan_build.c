@@ -23,10 +23,14 @@ ji_span ji_add_list(ji_planner *p, int32_t count, const int32_t *items) {
 }
 
 static int32_t add_string(ji_planner *p, const char *text) {
-    int32_t place = p->plan->strings.count;
-    for (size_t i = 0, length = strlen(text); i <= length; i++)
-        JI_PUSH(p->l->arena, p->plan->strings, text[i]);
-    return place;
+    size_t bytes = strlen(text) + 1;
+    ji_map_value *known = ji_map_at(p->l->arena, &p->strings, text, bytes);
+    if (!known->integer) {
+        known->integer = p->plan->strings.count + 1;
+        for (size_t i = 0; i < bytes; i++)
+            JI_PUSH(p->l->arena, p->plan->strings, text[i]);
+    }
+    return (int32_t)known->integer - 1;
 }
 
 /* ---- The start of a phase */
@@ -90,8 +94,8 @@ static ji_expr bytes_moved(ji_loops *l, const ji_task *task) {
     return total;
 }
 
-static void add_launch(ji_planner *p, const ji_task *task) {
-    ji_step step = {.kind = JI_STEP_LAUNCH, .scratch_bytes = task->scratch_bytes};
+static void add_launch(ji_planner *p, const ji_task *task, int32_t kernel, ji_expr flops) {
+    ji_step step = {.kind = JI_STEP_LAUNCH, .scratch_bytes = task->scratch_bytes, .kernel = kernel};
     step.text = add_string(p, task->entry);
     step.label = add_string(p, ji_kernel_label(p->l, task->kernel));
     step.buffers = ji_acquire_buffers(p, task->buffers);
@@ -100,8 +104,25 @@ static void add_launch(ji_planner *p, const ji_task *task) {
     step.pieces = ji_register_for(p, task->pieces);
     step.threads = ji_register_for(p, task->threads);
     step.value = ji_register_for(p, task->frozen ? 0 : bytes_moved(p->l, task));
+    step.flops = ji_register_for(p, flops);
     ji_add_step(p, step);
     ji_release_buffers(p, task->buffers);
+}
+
+/* Of a kernel's several tasks, the one with the most work, or else the first, is credited with its
+ * arithmetic. The others pack operands or merge partial results. */
+static void add_launches(ji_planner *p, int32_t kernel, int32_t count, const ji_task *tasks) {
+    const ji_exprs *x = p->l->x;
+    const ji_task *chief = NULL;
+    for (const ji_task *task = tasks; task < tasks + count; task++) {
+        if (!task->frozen &&
+            (!chief || ji_expr_estimate(x, task->work) > ji_expr_estimate(x, chief->work)))
+            chief = task;
+    }
+    for (const ji_task *task = tasks; task < tasks + count; task++) {
+        if (!task->frozen)
+            add_launch(p, task, kernel, task == chief ? ji_count_flops(p->l, task->kernel) : 0);
+    }
 }
 
 static ji_buffer_list buffers_of_call(ji_loops *l, const ji_kernel *k) {
@@ -139,10 +160,11 @@ static void add_run_steps(ji_planner *p, const ji_module *module) {
     start_phase(p, phase);
     for (int32_t i = 0, next = 0; i < p->l->kernels.count; i++) {
         const ji_kernel *k = p->l->kernels.items[i];
-        for (; next < module->tasks.count && module->tasks.items[next].kernel == k; next++) {
-            if (!module->tasks.items[next].frozen)
-                add_launch(p, &module->tasks.items[next]);
-        }
+        int32_t first = next;
+        while (next < module->tasks.count && module->tasks.items[next].kernel == k)
+            next++;
+        if (next > first)
+            add_launches(p, i, next - first, &module->tasks.items[first]);
         if (k->form == JI_FORM_BIND || k->form == JI_FORM_EXTERN)
             add_call(p, k);
         if (k->form == JI_FORM_BIND)
@@ -163,7 +185,7 @@ ji_plan *ji_build_plan(ji_module *module) {
 
     for (int32_t i = 0; i < module->tasks.count; i++) {
         if (module->tasks.items[i].frozen)
-            add_launch(&p, &module->tasks.items[i]);
+            add_launch(&p, &module->tasks.items[i], -1, 0);
     }
     p.preparing = false;
     p.free_slots.count = 0;

@@ -21,6 +21,7 @@ typedef struct ji_planner {
     ji_plan *plan;
     bool preparing;
 
+    ji_map strings;     /* their places, counted from 1 */
     ji_map registers;   /* by expression, counted from 1 */
     ji_map definitions; /* by symbol */
     ji_map phases;      /* by expression: how many sizes must be bound first, counted from 1 */
@@ -35,6 +36,10 @@ typedef struct ji_planner {
 
 void ji_add_step(ji_planner *p, ji_step step);
 ji_span ji_add_list(ji_planner *p, int32_t count, const int32_t *items);
+
+/* ---- plan_flops.c */
+
+ji_expr ji_count_flops(ji_loops *l, const ji_kernel *k);
 
 /* ---- plan_sizes.c */
 
