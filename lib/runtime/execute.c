@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "backends.h"
+#include "runtime/custom_ops.h"
 #include "settings.h"
 #include "tensor.h"
 
@@ -256,9 +257,6 @@ static ji_status call_host(const execution *x, const ji_step *step) {
     const ji_extern_binding *binding = x->environment->externs;
     while (binding && strcmp(binding->name, name) != 0)
         binding = binding->next;
-    if (!binding)
-        return ji_fail(JI_ERROR_ARGUMENT, "\"%s\" has no function: call ji_program_bind_extern",
-                       name);
     if (flush(x, true) != JI_OK)
         return ji_last_status();
 
@@ -281,6 +279,10 @@ static ji_status call_host(const execution *x, const ji_step *step) {
         tensor->capacity = ji_tensor_count(tensor);
     }
     x->counts[JI_COUNTER_EXTERN_CALLS]++;
+    if (!binding)
+        return ji_call_custom_op(&(ji_custom_call){name, x->environment->backend->name,
+                                                   x->run->stream, input_count, step->result_count,
+                                                   w->call_arguments});
     ji_set_error(JI_OK, "it gave no reason");
     ji_status status = binding->function(binding->context, input_count, w->call_arguments,
                                          step->result_count, w->call_arguments + input_count);
