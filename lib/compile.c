@@ -101,7 +101,7 @@ static ji_loops *make_kernels(compilation *c) {
     verify_loops(c, l);
 
     if (c->job.settings->fuse)
-        ji_fuse(l);
+        ji_fuse(l, c->job.backend, c->job.settings);
     ji_prune(l);
     DUMP(c, "6-fused.txt", ji_print_loops(&text, l));
     verify_loops(c, l);

@@ -100,7 +100,7 @@ static void generate_module(void *context) {
     ji_cuda_include(&g, "prelude.cuh");
     for (int32_t i = 0; i < l->kernels.count; i++) {
         const ji_kernel *k = l->kernels.items[i];
-        if (k->form != JI_FORM_BIND && k->form != JI_FORM_EXTERN)
+        if (ji_is_left_to_generate(r->module, k))
             emitters[k->form](&g, k);
     }
     for (int32_t i = 0; i < r->generation.headers.count; i++)

@@ -21,6 +21,8 @@ typedef struct history {
 
 typedef struct fuser {
     ji_loops *l;
+    const ji_backend *backend;
+    const ji_settings *settings;
     ji_kernel_list kernels;
     history *buffers;
     int32_t barrier; /* none may join this kernel or pass it: it binds a size, or is frozen */
@@ -175,6 +177,8 @@ static const char *merge(ji_loops *l, const ji_kernel *host, const ji_kernel *gu
         ji_store store = ji_substitute_store(&alignment.guest, guest->stores.items[i]);
         JI_PUSH(l->arena, merged->stores, store);
     }
+    for (int32_t i = 0; i < guest->nodes.count; i++)
+        JI_PUSH(l->arena, merged->nodes, guest->nodes.items[i]);
     ji_kernel_collect(l, merged, before.stores.count);
     reason = refuse_hazards(merged);
     return reason ? reason : refuse_loss(l, host, guest, merged, alignment.guest_is_outer);
@@ -187,12 +191,12 @@ static bool try_join(fuser *f, int32_t place, const ji_kernel *guest) {
     const char *reason = refuse_forms(host, guest);
     if (!reason)
         reason = merge(l, host, guest, &merged);
+    if (!reason)
+        reason = ji_backend_refusal(l, f->backend, f->settings, host, guest, &merged);
     if (reason) {
         JI_PUSH(l->arena, l->refusals, (ji_refusal){guest, host, reason});
         return false;
     }
-    for (int32_t i = 0; i < guest->nodes.count; i++)
-        JI_PUSH(l->arena, merged.nodes, guest->nodes.items[i]);
     *host = merged;
     return true;
 }
@@ -266,8 +270,8 @@ static void place_kernel(fuser *f, ji_kernel *k) {
 }
 
 /* Frozen kernels run before any others, so they go first, where they stand in no one's way. */
-void ji_fuse(ji_loops *l) {
-    fuser f = {.l = l, .buffers = JI_NEW(l->arena, history, l->buffers.count)};
+void ji_fuse(ji_loops *l, const ji_backend *backend, const ji_settings *settings) {
+    fuser f = {l, backend, settings, .buffers = JI_NEW(l->arena, history, l->buffers.count)};
     for (int32_t frozen = 1; frozen >= 0; frozen--) {
         for (int32_t i = 0; i < l->kernels.count; i++) {
             if (l->kernels.items[i]->frozen == frozen)

@@ -9,8 +9,9 @@
 
 /* ---- fuse.c */
 
-/* Merges each kernel into an earlier one where that is legal and saves memory traffic. */
-void ji_fuse(ji_loops *l);
+/* Merges each kernel into an earlier one where that is legal and saves memory traffic, unless the
+ * backend refuses. */
+void ji_fuse(ji_loops *l, const ji_backend *backend, const ji_settings *settings);
 
 /* ---- prune.c */
 
