@@ -188,7 +188,7 @@ def _complete_arguments(c: Call) -> tuple[list[Any], dict[str, Any]]:
         if formal.name in ("generator", "names"):
             if argument is not None:
                 c.refuse(f"with {formal.name}=")
-        elif formal.name in _PLACEMENT:
+        elif formal.name in _PLACEMENT and c.node.target.namespace in ("aten", "prims"):
             continue
         elif formal.kwarg_only:
             keywords[formal.name] = argument

@@ -56,12 +56,13 @@ _GRADIENTS = """
 def _table() -> dict[Any, Callable[..., Any]]:
     names = (_POINTWISE + _REARRANGING + _SUMMING + _LOSSES + _GRADIENTS).split()
     found = get_decompositions([getattr(torch.ops.aten, name) for name in names])
-    return {op: rule for op, rule in found.items() if not op._schema.is_mutable and not find(op)}
+    return {op: rule for op, rule in found.items() if not op._schema.is_mutable}
 
 
 def table() -> dict[Any, Callable[..., Any]]:
     """A new mapping from overloads to decompositions, as make_fx and AOTAutograd take it."""
-    return _table() | fused_layers.DECOMPOSITIONS
+    lacking = {op: rule for op, rule in _table().items() if not find(op)}
+    return lacking | fused_layers.DECOMPOSITIONS
 
 
 # ---- Resizing, which PyTorch's Python kernels take apart before any table is consulted
