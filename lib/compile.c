@@ -138,7 +138,7 @@ static void make_plan(void *context) {
     compilation *c = context;
     ji_module module = {.l = make_kernels(c), .source = {.arena = &c->primitive->arena}};
 
-    check(c, c->job.backend->generate(c->job.settings, &module));
+    ji_generate(&module, c->job.backend, c->job.settings);
     ji_text_add(&module.source, "", 0);
     DUMP(c, "7-source.c", text = module.source);
     show_source(c->job.settings, module.source.data);

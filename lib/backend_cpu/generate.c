@@ -49,7 +49,7 @@ void ji_add_function(ji_unit *unit, const char *header, const char *body) {
 
 static void generate_kernel(ji_generator *g, const ji_kernel *k) {
     ji_loops *l = g->l;
-    if (k->form == JI_FORM_BIND || k->form == JI_FORM_EXTERN)
+    if (!ji_is_left_to_generate(g->module, k))
         return;
     if (k->form == JI_FORM_CONTRACT || k->form == JI_FORM_ATTENTION) {
         ji_emit_contraction(g, k);
