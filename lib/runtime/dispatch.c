@@ -1,5 +1,5 @@
 /* Finding the variant whose guards a run's inputs pass, and asking for one when there is none. */
-#include "runtime/program.h"
+#include "runtime/profile.h"
 
 bool ji_variant_takes(const ji_variant *variant, const ji_request *r, ji_text *reason) {
     if (variant->retired && reason)
@@ -38,7 +38,8 @@ ji_status ji_serve(const ji_request *r) {
     if (!variant)
         return ji_last_status();
     int64_t counts[JI_COUNTERS] = {0};
-    ji_status status = ji_execute(variant->executable, r->run, r->observer, counts);
+    ji_status status = ji_is_profiling() ? ji_execute_profiled(r, variant, counts)
+                                         : ji_execute(variant->executable, r->run, NULL, counts);
     ji_add_counts(r->program, counts);
     return status;
 }

@@ -20,7 +20,6 @@ typedef struct ji_request {
     ji_program *program;
     const ji_run_spec *run;
     bool inputs_overlap;
-    const ji_observer *observer; /* or NULL */
 } ji_request;
 
 /* What a program is made from: a graph, or a package. The runtime reaches the compiler only
@@ -84,11 +83,5 @@ ji_status ji_serve(const ji_request *request);
 /* The `watch` of a program with one variant, whose guards are on strides and overlap alone. Inputs
  * that miss them go through copies, laid out in each guard's `order`. */
 ji_status ji_serve_fixed(const ji_request *request);
-
-/* ---- run.c */
-
-/* As ji_run_with. */
-ji_status ji_run_observed(ji_program *program, const ji_run_spec *spec,
-                          const ji_observer *observer);
 
 #endif

@@ -189,16 +189,11 @@ static ji_status run_any(ji_request r) {
     return run->input_names || run->output_names ? run_by_name(r) : run_in_order(&r);
 }
 
-ji_status ji_run_observed(ji_program *program, const ji_run_spec *spec,
-                          const ji_observer *observer) {
+ji_status ji_run_with(ji_program *program, const ji_run_spec *spec) {
     ji_run_spec run;
     if (ji_read_struct(&run, sizeof run, spec, sizeof run, "ji_run_spec") != JI_OK)
         return ji_last_status();
-    return run_any((ji_request){.program = program, .run = &run, .observer = observer});
-}
-
-ji_status ji_run_with(ji_program *program, const ji_run_spec *spec) {
-    return ji_run_observed(program, spec, NULL);
+    return run_any((ji_request){.program = program, .run = &run});
 }
 
 ji_status ji_run(ji_program *program, int32_t input_count, ji_tensor *const *inputs,
