@@ -2,16 +2,18 @@
  * plain sizes, evaluates it, and hands the results back. */
 #include "debug/reference.h"
 
+#include "ir/infer.h"
 #include "tensor.h"
 
 typedef struct interpreter {
+    const ji_interpretation *job;
     const ji_graph *graph;
     ji_graph *concrete; /* lends its arena and expressions to the type rules, and gains no nodes */
-    ji_tensor *const *inputs;
-    ji_tensor **outputs;
+    ji_arena scratch;
     ji_array *arrays;    /* by node id */
     ji_tensor **tensors; /* by node id: the data of inputs, weights and constants */
     int64_t *sizes;      /* by node id: what a DIM or an ITEM stands for, or JI_NO_EXPR */
+    int32_t *last_users; /* by node id */
     ji_rewriter rewriter;
 } interpreter;
 
@@ -103,15 +105,44 @@ static void *address_of(const ji_tensor *tensor, const ji_place *place) {
     return (char *)tensor->data + offset * ji_dtype_bytes(tensor->dtype);
 }
 
-static void load(interpreter *in, ji_array *y, const ji_tensor *tensor) {
+/* Values come and go one by one, since all of a real model's would not fit in memory. */
+static void allocate(interpreter *in, ji_array *y) {
+    if (y->count > INT64_MAX / (2 * (int64_t)sizeof *y->data))
+        THROW(in, JI_ERROR_MEMORY, "out of memory: %lld elements", (long long)y->count);
+    y->data = ji_allocate_zeroed((size_t)JI_MAX(y->count, 1) * sizeof *y->data);
+    if (!y->data)
+        ji_rethrow(&in->concrete->arena);
+}
+
+static void release(ji_array *x) {
+    ji_release(x->data);
+    x->data = NULL;
+}
+
+static void check_data(interpreter *in, const ji_array *y, const ji_tensor *tensor) {
     const char *name = y->node.name ? y->node.name : "constant";
     if (!tensor || (!tensor->data && y->count > 0))
         THROW(in, JI_ERROR_ARGUMENT, "'%s' has no data", name);
     if (tensor->backend)
         THROW(in, JI_ERROR_UNSUPPORTED, "the reference needs '%s' on the CPU", name);
-    JI_EACH_PLACE(place, y) {
-        ji_element value = ji_element_load(address_of(tensor, &place), tensor->dtype);
-        y->data[place.flat] = ji_element_cast(value, tensor->dtype, y->node.dtype);
+}
+
+static void load(interpreter *in, ji_array *y) {
+    const ji_tensor *tensor = in->tensors[y->node.id];
+    int64_t length = ji_array_row_length(y);
+    int64_t step = tensor->rank ? tensor->strides[tensor->rank - 1] : 0;
+    int64_t width = ji_dtype_bytes(tensor->dtype);
+    allocate(in, y);
+    JI_EACH_ROW(place, y) {
+        const void *row = address_of(tensor, &place);
+        ji_element *out = y->data + place.flat;
+        if (tensor->dtype == JI_F32) {
+            for (int64_t i = 0; i < length; i++)
+                out[i].real = ((const float *)row)[i * step];
+        } else {
+            for (int64_t i = 0; i < length; i++)
+                out[i] = ji_element_load((const char *)row + i * step * width, tensor->dtype);
+        }
     }
 }
 
@@ -122,6 +153,20 @@ static void store(ji_tensor *tensor, const ji_array *like, const ji_array *x) {
         ji_element_store(address_of(tensor, &place), tensor->dtype,
                          ji_element_cast(value, x->node.dtype, tensor->dtype));
     }
+}
+
+static ji_tensor *to_tensor(interpreter *in, const ji_array *x, ji_dtype dtype) {
+    ji_tensor *tensor = ji_tensor_allocate(dtype, x->node.rank, x->node.shape);
+    if (!tensor)
+        ji_rethrow(&in->concrete->arena);
+    int64_t width = ji_dtype_bytes(dtype);
+    for (int64_t i = 0; i < x->count; i++) {
+        ji_element value = x->data[i];
+        if (dtype != x->node.dtype)
+            value = ji_element_cast(value, x->node.dtype, dtype);
+        ji_element_store((char *)tensor->data + i * width, dtype, value);
+    }
+    return tensor;
 }
 
 /* ---- Nodes */
@@ -137,8 +182,10 @@ static ji_array *instantiate(interpreter *in, ji_value node) {
     ji_array *y = &in->arrays[node->id];
     ji_value *inputs = JI_NEW(arena, ji_value, (size_t)node->input_count);
     for (int32_t i = 0; i < node->input_count; i++) {
-        const ji_array *x = node->inputs[i] ? &in->arrays[node->inputs[i]->id] : NULL;
+        ji_array *x = node->inputs[i] ? &in->arrays[node->inputs[i]->id] : NULL;
         inputs[i] = x ? &x->node : NULL;
+        if (x && !x->data && ji_ops[x->node.op].op_class == JI_CLASS_BUFFER)
+            load(in, x);
         if (x && y->fault == JI_OK) {
             y->fault = x->fault;
             y->fault_text = x->fault_text;
@@ -148,6 +195,7 @@ static ji_array *instantiate(interpreter *in, ji_value node) {
     for (int32_t i = 0; i < node->attr_count; i++)
         attrs[i] = ji_expr_rewrite(&in->rewriter, node->attrs[i]);
 
+    y->scratch = &in->scratch;
     y->node = *node;
     y->node.graph = in->concrete;
     y->node.inputs = inputs;
@@ -176,7 +224,7 @@ static void check_recorded_shape(interpreter *in, ji_value recorded, const ji_no
     }
 }
 
-static void compute(ji_array *y) {
+static void compute(ji_array *y, ji_noise noise) {
     ji_op op = y->node.op;
     static const ji_evaluators *const tables[] = {&ji_reference_pointwise, &ji_reference_moves,
                                                   &ji_reference_rows, &ji_reference_contractions,
@@ -185,8 +233,10 @@ static void compute(ji_array *y) {
     for (int32_t i = 0; i < JI_COUNT(tables) && !evaluator; i++)
         evaluator = (*tables[i])[op];
     JI_ASSERT(ji_array_arena(y), evaluator);
+    ji_disturb_operands(y, noise);
     evaluator(y);
-    for (int64_t i = 0; i < y->count; i++)
+    ji_disturb_result(y, noise);
+    for (int64_t i = 0; i < y->count && ji_ops[op].op_class != JI_CLASS_VIEW; i++)
         y->data[i] = ji_element_fit(y->data[i], y->node.dtype);
 }
 
@@ -196,17 +246,22 @@ static void evaluate_tensor(interpreter *in, ji_value node, ji_array *y) {
         count_nonzero(y);
     }
     check_recorded_shape(in, node, &y->node);
-    ji_array_allocate(y);
-    if (ji_ops[node->op].op_class == JI_CLASS_BUFFER)
-        load(in, y, in->tensors[node->id]);
-    else if (y->count > 0)
-        compute(y);
+    y->count = ji_array_span(y, 0, y->node.rank);
+    if (ji_ops[node->op].op_class == JI_CLASS_BUFFER) {
+        check_data(in, y, in->tensors[node->id]);
+        return;
+    }
+    allocate(in, y);
+    if (y->count > 0 && node->op != JI_OP_RESULT)
+        compute(y, in->job->noise);
+    if (in->job->values)
+        in->job->values[node->id] = to_tensor(in, y, y->node.dtype);
 }
 
 static void evaluate(interpreter *in, ji_value node) {
     if (node->op == JI_OP_DIM)
         return;
-    if (ji_ops[node->op].op_class == JI_CLASS_EXTERN)
+    if (node->op == JI_OP_EXTERN && !in->job->externs_give_zeros)
         THROW(in, JI_ERROR_UNSUPPORTED, "the reference cannot call the host's '%s'", node->name);
     ji_array *y = instantiate(in, node);
     if (node->op == JI_OP_ITEM) {
@@ -217,8 +272,30 @@ static void evaluate(interpreter *in, ji_value node) {
     } else if (node->op == JI_OP_CHECK) {
         if (y->node.attrs[0] == 0)
             THROW(in, JI_ERROR_SHAPE, "%s", node->name);
-    } else if (ji_ops[node->op].op_class != JI_CLASS_SINK) {
+    } else if (ji_op_has_tensor(node->op)) {
         evaluate_tensor(in, node, y);
+    }
+}
+
+/* What outputs and updates read is kept to the end. */
+static void find_last_users(interpreter *in) {
+    for (int32_t id = 0; id < in->graph->nodes.count; id++) {
+        ji_value node = in->graph->nodes.items[id];
+        int32_t user = ji_ops[node->op].op_class == JI_CLASS_SINK ? INT32_MAX : id;
+        in->last_users[id] = id;
+        for (int32_t i = 0; i < node->input_count; i++) {
+            int32_t *last = node->inputs[i] ? &in->last_users[node->inputs[i]->id] : &user;
+            *last = JI_MAX(*last, user);
+        }
+    }
+}
+
+static void release_after(interpreter *in, ji_value node) {
+    ji_arena_free(&in->scratch);
+    for (int32_t i = -1; i < node->input_count; i++) {
+        ji_value value = i < 0 ? node : node->inputs[i];
+        if (value && in->last_users[value->id] == node->id)
+            release(&in->arrays[value->id]);
     }
 }
 
@@ -229,10 +306,7 @@ static void write_outputs(interpreter *in) {
         const ji_array *output = &in->arrays[in->graph->outputs.items[i]->id];
         const ji_array *x = ji_array_input(output, 0);
         raise_fault(in, output);
-        in->outputs[i] = ji_tensor_new(output->node.dtype, x->node.rank, x->node.shape);
-        if (!in->outputs[i])
-            ji_rethrow(&in->concrete->arena);
-        store(in->outputs[i], x, x);
+        in->job->outputs[i] = to_tensor(in, x, output->node.dtype);
     }
 }
 
@@ -254,7 +328,9 @@ static void interpret(void *context) {
     size_t count = (size_t)graph->nodes.count;
     in->arrays = JI_NEW(&in->concrete->arena, ji_array, count);
     in->tensors = JI_NEW(&in->concrete->arena, ji_tensor *, count);
-    in->sizes = JI_NEW(&in->concrete->arena, int64_t, count);
+    in->sizes = in->job->sizes ? in->job->sizes : JI_NEW(&in->concrete->arena, int64_t, count);
+    in->last_users = JI_NEW(&in->concrete->arena, int32_t, count);
+    in->scratch.trap = in->concrete->arena.trap;
     in->rewriter = (ji_rewriter){.from = &graph->exprs,
                                  .to = &in->concrete->exprs,
                                  .replace = value_of_symbol,
@@ -263,12 +339,35 @@ static void interpret(void *context) {
         in->sizes[id] = JI_NO_EXPR;
         in->tensors[id] = graph->nodes.items[id]->tensor;
     }
+    for (int32_t i = 0; in->job->weights && i < graph->weights.count; i++)
+        in->tensors[graph->weights.items[i]->id] = in->job->weights[i];
     for (int32_t i = 0; i < graph->inputs.count; i++)
-        bind_input(in, graph->inputs.items[i], in->inputs[i]);
-    for (int32_t id = 0; id < graph->nodes.count; id++)
+        bind_input(in, graph->inputs.items[i], in->job->inputs[i]);
+    find_last_users(in);
+    for (int32_t id = 0; id < graph->nodes.count; id++) {
         evaluate(in, graph->nodes.items[id]);
-    write_outputs(in);
-    write_updates(in);
+        release_after(in, graph->nodes.items[id]);
+    }
+    if (in->job->outputs) {
+        write_outputs(in);
+        write_updates(in);
+    }
+}
+
+ji_status ji_interpret(const ji_interpretation *job) {
+    interpreter in = {.job = job, .graph = job->graph, .concrete = ji_graph_new()};
+    if (!in.concrete)
+        return ji_last_status();
+    ji_status status = ji_try(&in.concrete->arena, interpret, &in);
+    for (int32_t id = 0; in.arrays && id < in.graph->nodes.count; id++)
+        release(&in.arrays[id]);
+    ji_arena_free(&in.scratch);
+    ji_graph_free(in.concrete);
+    for (int32_t i = 0; status != JI_OK && job->outputs && i < in.graph->outputs.count; i++) {
+        ji_tensor_free(job->outputs[i]);
+        job->outputs[i] = NULL;
+    }
+    return status;
 }
 
 static ji_status check_arguments(const ji_graph *graph, int32_t input_count,
@@ -292,15 +391,7 @@ ji_status ji_reference_run(const ji_graph *graph, int32_t input_count, ji_tensor
     ji_status status = check_arguments(graph, input_count, inputs, output_count, outputs);
     if (status != JI_OK)
         return status;
-    interpreter in = {
-        .graph = graph, .concrete = ji_graph_new(), .inputs = inputs, .outputs = outputs};
-    if (!in.concrete)
-        return ji_last_status();
-    status = ji_try(&in.concrete->arena, interpret, &in);
-    ji_graph_free(in.concrete);
-    for (int32_t i = 0; status != JI_OK && i < output_count; i++) {
-        ji_tensor_free(outputs[i]);
-        outputs[i] = NULL;
-    }
-    return status;
+    ji_tensor *none = NULL;
+    return ji_interpret(&(ji_interpretation){
+        .graph = graph, .inputs = inputs, .outputs = outputs ? outputs : &none});
 }

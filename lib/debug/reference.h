@@ -1,7 +1,8 @@
 /* What the files of the reference interpreter share.
  *
  * The interpreter takes only its type rules from the compiler. Values come straight from PyTorch's
- * definitions, one element at a time: it is meant to be checked by eye, not to be fast. */
+ * definitions, one element at a time: it is meant to be checked by eye. Only what a real model
+ * spends its time on, products and the moving of weights, is arranged for speed. */
 #ifndef JI_REFERENCE_H
 #define JI_REFERENCE_H
 
@@ -17,7 +18,8 @@ typedef union ji_element {
 typedef struct ji_array {
     ji_node node;
     int64_t count;
-    ji_element *data; /* row-major */
+    ji_element *data;  /* row-major; there from the first use to the last */
+    ji_arena *scratch; /* for memory that is needed only while one node is evaluated */
 
     /* A bad index or divisor spoils all that follows, but fails a run only if a result needs it. */
     ji_status fault;
@@ -33,6 +35,40 @@ typedef struct ji_place {
 #define JI_EACH_PLACE(place, array)                                                                \
     for (ji_place place = {0}; (place).flat < (array)->count; ji_array_step(array, &(place)))
 
+/* Visits the place at which each row starts. */
+#define JI_EACH_ROW(place, array)                                                                  \
+    for (ji_place place = {0}; (place).flat < (array)->count; ji_array_step_row(array, &(place)))
+
+/* Stand-in rounding errors, several times those that compiled code may make. */
+typedef struct ji_noise {
+    uint64_t seed; /* 0 for no noise */
+    bool tf32;     /* products may round their operands */
+} ji_noise;
+
+/* ---- reference.c */
+
+/* What ji_reference_run does, with more to choose. Tensors are on the CPU. */
+typedef struct ji_interpretation {
+    const ji_graph *graph;
+    ji_tensor *const *inputs;
+    ji_tensor *const *weights; /* NULL for the graph's own */
+    ji_tensor **outputs;       /* NULL to write neither outputs nor updates */
+    bool externs_give_zeros;   /* instead of being refused */
+    ji_noise noise;
+
+    /* If not NULL, these are filled by node id, as far as the evaluation gets. */
+    ji_tensor **values; /* a new tensor for each op that has one */
+    int64_t *sizes;     /* what a DIM or an ITEM stands for, or else JI_NO_EXPR */
+} ji_interpretation;
+
+ji_status ji_interpret(const ji_interpretation *job);
+
+/* ---- reference_noise.c */
+
+/* Before y is evaluated, and then before its elements are fitted to its dtype. */
+void ji_disturb_operands(ji_array *y, ji_noise noise);
+void ji_disturb_result(ji_array *y, ji_noise noise);
+
 /* ---- reference_array.c */
 
 ji_arena *ji_array_arena(const ji_array *x);
@@ -41,11 +77,15 @@ double ji_array_real_attr(const ji_array *y, int32_t index);
 int32_t ji_array_axis(const ji_array *x, int64_t axis);               /* no longer negative */
 int64_t ji_array_span(const ji_array *x, int32_t first, int32_t end); /* a product of sizes */
 
-void ji_array_allocate(ji_array *y); /* zeros, for its node's shape */
+ji_array *ji_array_clone(const ji_array *x); /* in the scratch arena */
 void ji_array_step(const ji_array *x, ji_place *place);
 
 /* The element of x that broadcasting puts at a place of that rank. */
 ji_element *ji_array_at(const ji_array *x, int32_t rank, const int64_t *at);
+
+/* A row runs along the last axis. */
+int64_t ji_array_row_length(const ji_array *x);
+void ji_array_step_row(const ji_array *x, ji_place *place);
 
 /* Converts as a cast does. */
 ji_element ji_element_cast(ji_element value, ji_dtype from, ji_dtype to);

@@ -32,9 +32,10 @@ int64_t ji_array_span(const ji_array *x, int32_t first, int32_t end) {
     return span;
 }
 
-void ji_array_allocate(ji_array *y) {
-    y->count = ji_array_span(y, 0, y->node.rank);
-    y->data = JI_NEW(ji_array_arena(y), ji_element, (size_t)JI_MAX(y->count, 1));
+ji_array *ji_array_clone(const ji_array *x) {
+    ji_array *copy = ji_arena_copy(x->scratch, x, 1, sizeof *x);
+    copy->data = ji_arena_copy(x->scratch, x->data, (size_t)JI_MAX(x->count, 1), sizeof *x->data);
+    return copy;
 }
 
 void ji_array_step(const ji_array *x, ji_place *place) {
@@ -44,6 +45,17 @@ void ji_array_step(const ji_array *x, ji_place *place) {
             return;
         place->at[axis] = 0;
     }
+}
+
+int64_t ji_array_row_length(const ji_array *x) {
+    return x->node.rank ? x->node.shape[x->node.rank - 1] : 1;
+}
+
+void ji_array_step_row(const ji_array *x, ji_place *place) {
+    int64_t last = ji_array_row_length(x) - 1;
+    place->flat += last;
+    place->at[JI_MAX(x->node.rank - 1, 0)] = last;
+    ji_array_step(x, place);
 }
 
 ji_element *ji_array_at(const ji_array *x, int32_t rank, const int64_t *at) {
@@ -58,7 +70,7 @@ ji_element *ji_array_at(const ji_array *x, int32_t rank, const int64_t *at) {
 ji_element ji_element_fit(ji_element value, ji_dtype dtype) {
     if (dtype == JI_F64)
         return value;
-    if (ji_dtype_is_float(dtype))
+    if (dtype == JI_F32 || ji_dtype_is_half(dtype))
         return (ji_element){.real = (float)value.real};
     if (dtype == JI_BOOL)
         return (ji_element){.integer = value.integer != 0};
@@ -72,6 +84,8 @@ ji_element ji_element_fit(ji_element value, ji_dtype dtype) {
 static int64_t truncated(double value, ji_dtype to) {
     if (to == JI_U64 && value >= 0x1p63 && value < 0x1p64)
         return (int64_t)(uint64_t)value;
+    if (ji_dtype_bytes(to) <= 4 && to != JI_U32)
+        return fabs(value) < 0x1p31 ? (int64_t)value : INT32_MIN;
     return fabs(value) < 0x1p63 ? (int64_t)value : INT64_MIN;
 }
 
@@ -96,9 +110,8 @@ const ji_array *ji_array_input_as(const ji_array *y, int32_t index, ji_dtype dty
     const ji_array *x = ji_array_input(y, index);
     if (!x || x->node.dtype == dtype)
         return x;
-    ji_array *copy = ji_arena_copy(ji_array_arena(x), x, 1, sizeof *x);
+    ji_array *copy = ji_array_clone(x);
     copy->node.dtype = dtype;
-    ji_array_allocate(copy);
     for (int64_t i = 0; i < x->count; i++)
         copy->data[i] = ji_element_cast(x->data[i], x->node.dtype, dtype);
     return copy;

@@ -1,5 +1,6 @@
 /* Reference values of matrix products, attention, convolution and pooling. */
 #include <math.h>
+#include <string.h>
 
 #include "debug/reference.h"
 
@@ -24,6 +25,63 @@ static int64_t size_from_end(const ji_array *x, int32_t back) {
 
 /* ---- Matrices */
 
+enum {
+    BLOCK = 4
+};
+
+/* Lines of equal length: the rows of a left operand, or the columns of a right one. */
+typedef struct lines {
+    const ji_element *first;
+    int64_t count;
+    int64_t spacing; /* from a line to the next */
+    int64_t step;    /* along a line */
+} lines;
+
+typedef double pair __attribute__((vector_size(2 * sizeof(double)), aligned(8), may_alias));
+
+/* add_products for BLOCK rows by BLOCK columns at once, with each sum in the same order. */
+static void add_block(ji_element *out, int64_t width, const ji_element *rows, int64_t spacing,
+                      const pair *columns, int64_t depth) {
+    pair totals[BLOCK][2];
+    for (int32_t i = 0; i < BLOCK; i++)
+        memcpy(totals[i], out + i * width, sizeof totals[i]);
+    for (int64_t k = 0; k < depth; k++) {
+#pragma GCC unroll 4
+        for (int32_t i = 0; i < BLOCK; i++) {
+            totals[i][0] += rows[i * spacing + k].real * columns[2 * k];
+            totals[i][1] += rows[i * spacing + k].real * columns[2 * k + 1];
+        }
+    }
+    for (int32_t i = 0; i < BLOCK; i++)
+        memcpy(out + i * width, totals[i], sizeof totals[i]);
+}
+
+/* Adds a product to the row-major matrix `out`. Rows are dense, and `room` holds BLOCK columns. */
+static void multiply(const ji_array *y, ji_element *out, lines rows, lines columns, int64_t depth,
+                     ji_element *room) {
+    bool is_real = ji_dtype_is_float(y->node.dtype);
+    for (int64_t left = 0; left < columns.count; left += BLOCK) {
+        int64_t width = JI_MIN(BLOCK, columns.count - left);
+        for (int64_t k = 0; k < depth; k++)
+            for (int64_t j = 0; j < width; j++)
+                room[k * BLOCK + j] = columns.first[(left + j) * columns.spacing + k * columns.step];
+        int64_t i = 0;
+        for (; is_real && width == BLOCK && i + BLOCK <= rows.count; i += BLOCK)
+            add_block(out + i * columns.count + left, columns.count, rows.first + i * rows.spacing,
+                      rows.spacing, (const pair *)room, depth);
+        for (; i < rows.count; i++) {
+            const ji_element *row = rows.first + i * rows.spacing;
+            ji_element *totals = out + i * columns.count + left;
+            for (int64_t j = 0; j < width; j++)
+                totals[j] = add_products(y, totals[j], depth, row, 1, room + j, BLOCK);
+        }
+    }
+}
+
+static ji_element *room_for_columns(const ji_array *y, int64_t depth) {
+    return JI_NEW(y->scratch, ji_element, (size_t)(depth + 1) * BLOCK);
+}
+
 /* The matrix of x that serves a place in y, whose first `batch_rank` axes are batch axes. Where x
  * is shorter than y, as with broadcasting or grouped heads, neighbours share a matrix. */
 static const ji_element *matrix_for(const ji_array *y, const ji_place *place, int32_t batch_rank,
@@ -45,12 +103,12 @@ static void matmul(ji_array *y) {
     int64_t rows = size_from_end(a, 2);
     int64_t depth = size_from_end(a, 1);
     int64_t cols = b->node.rank > 1 ? size_from_end(b, 1) : 1;
+    ji_element *room = room_for_columns(y, depth);
     JI_EACH_PLACE(place, y) {
-        const ji_element *row = matrix_for(y, &place, batch_rank, a);
-        const ji_element *col = matrix_for(y, &place, batch_rank, b);
-        row += place.flat / cols % rows * depth;
-        col += depth > 0 ? place.flat % cols : 0;
-        y->data[place.flat] = add_products(y, y->data[place.flat], depth, row, 1, col, cols);
+        if (place.flat % (rows * cols) == 0)
+            multiply(y, y->data + place.flat,
+                     (lines){matrix_for(y, &place, batch_rank, a), rows, depth, 1},
+                     (lines){matrix_for(y, &place, batch_rank, b), cols, 1, cols}, depth, room);
     }
 }
 
@@ -61,10 +119,10 @@ static void linear(ji_array *y) {
     int64_t depth = size_from_end(x, 1);
     int64_t cols = size_from_end(weight, 2);
     JI_EACH_PLACE(place, y) {
-        ji_element start = bias ? *ji_array_at(bias, y->node.rank, place.at) : (ji_element){0};
-        y->data[place.flat] = add_products(y, start, depth, x->data + place.flat / cols * depth, 1,
-                                           weight->data + place.flat % cols * depth, 1);
+        y->data[place.flat] = bias ? *ji_array_at(bias, y->node.rank, place.at) : (ji_element){0};
     }
+    multiply(y, y->data, (lines){x->data, y->count / cols, depth, 1},
+             (lines){weight->data, cols, depth, 1}, depth, room_for_columns(y, depth));
 }
 
 /* ---- Attention */
@@ -118,7 +176,7 @@ static void attention(ji_array *y) {
     int64_t width = size_from_end(v, 1);
     if (count == 0)
         return;
-    ji_element *weights = JI_NEW(ji_array_arena(y), ji_element, (size_t)count);
+    ji_element *weights = JI_NEW(y->scratch, ji_element, (size_t)count);
     JI_EACH_PLACE(place, y) {
         int64_t col = place.flat % width;
         if (col == 0)
@@ -220,33 +278,77 @@ static int64_t plane_of(const ji_array *y, const ji_place *place) {
     return place->flat / ji_array_span(y, y->node.rank - window_rank(y), y->node.rank);
 }
 
+/* For each place in one of y's planes, where each tap reads. */
+static const int64_t *list_taps(const ji_array *y, int64_t places, int64_t taps) {
+    int64_t *positions = ji_arena_allocate(y->scratch, (size_t)places, taps * sizeof *positions);
+    for (ji_place place = {0}; place.flat < places; ji_array_step(y, &place)) {
+        window w = window_at(y, &place);
+        for (int64_t tap = 0; tap < taps; tap++)
+            positions[place.flat * taps + tap] = tap_position(&w, tap);
+    }
+    return positions;
+}
+
+/* Fills each of y's planes with its channel's bias, and returns the size of one. */
+static int64_t start_from_bias(ji_array *y) {
+    const ji_array *bias = ji_array_input_as(y, 2, y->node.dtype);
+    int64_t places = ji_array_span(y, y->node.rank - window_rank(y), y->node.rank);
+    for (int64_t i = 0; bias && i < y->count; i++)
+        y->data[i] = bias->data[i / places % bias->count];
+    return places;
+}
+
+/* For each image and group, the filters times the patches that they cover. Padding is zeros, so an
+ * infinite weight makes NaN of it. */
 static void convolve(ji_array *y) {
     const ji_array *x = ji_array_input_as(y, 0, y->node.dtype);
     const ji_array *weight = ji_array_input_as(y, 1, y->node.dtype);
-    const ji_array *bias = ji_array_input_as(y, 2, y->node.dtype);
-    bool transposed = y->node.op == JI_OP_CONV_TRANSPOSE;
     int64_t groups = y->node.attrs[JI_WINDOW_GROUPS];
     int64_t ins = size_from_end(x, window_rank(y) + 1) / groups; /* channels in one group */
     int64_t outs = size_from_end(y, window_rank(y) + 1) / groups;
-    const ji_element zero = {0};
-    JI_EACH_PLACE(place, y) {
-        window w = window_at(y, &place);
-        int64_t plane = plane_of(y, &place);
-        int64_t channel = plane % (groups * outs);
-        int64_t filter = transposed ? channel / outs * ins * outs + channel % outs : channel * ins;
-        ji_element total = bias ? bias->data[channel] : zero;
-        for (int64_t tap = 0; tap < w.taps && ins > 0; tap++) {
-            int64_t position = tap_position(&w, tap);
-            const ji_element *factors = weight->data + filter * w.taps + tap;
-            int64_t step = transposed ? outs * w.taps : w.taps;
-            if (position >= 0)
-                total =
-                    add_products(y, total, ins, x->data + plane / outs * ins * w.plane + position,
-                                 w.plane, factors, step);
-            else if (!transposed) /* padding times an infinite weight is NaN */
-                total = add_products(y, total, ins, &zero, 0, factors, step);
+    int64_t places = start_from_bias(y);
+    window w = window_at(y, &(ji_place){0});
+    const int64_t *positions = list_taps(y, places, w.taps);
+    int64_t depth = ins * w.taps;
+    ji_element *patches = ji_arena_allocate(y->scratch, (size_t)places, depth * sizeof *patches);
+    ji_element *room = room_for_columns(y, depth);
+    for (int64_t part = 0; part < y->count / (outs * places); part++) {
+        ji_element *next = patches;
+        for (int64_t place = 0; place < places; place++) {
+            for (int64_t in = part * ins; in < (part + 1) * ins; in++) {
+                for (int64_t tap = 0; tap < w.taps; tap++) {
+                    int64_t position = positions[place * w.taps + tap];
+                    *next++ = position >= 0 ? x->data[in * w.plane + position] : (ji_element){0};
+                }
+            }
         }
-        y->data[place.flat] = total;
+        multiply(y, y->data + part * outs * places,
+                 (lines){weight->data + part % groups * outs * depth, outs, depth, 1},
+                 (lines){patches, places, depth, 1}, depth, room);
+    }
+}
+
+static void convolve_transposed(ji_array *y) {
+    const ji_array *x = ji_array_input_as(y, 0, y->node.dtype);
+    const ji_array *weight = ji_array_input_as(y, 1, y->node.dtype);
+    int64_t groups = y->node.attrs[JI_WINDOW_GROUPS];
+    int64_t ins = size_from_end(x, window_rank(y) + 1) / groups;
+    int64_t outs = size_from_end(y, window_rank(y) + 1) / groups;
+    int64_t places = start_from_bias(y);
+    window w = window_at(y, &(ji_place){0});
+    const int64_t *positions = list_taps(y, places, w.taps);
+    for (int64_t i = 0; i < y->count && ins > 0; i++) {
+        int64_t plane = i / places;
+        int64_t channel = plane % (groups * outs);
+        const ji_element *image = x->data + plane / outs * ins * w.plane;
+        const ji_element *filter =
+            weight->data + (channel / outs * ins * outs + channel % outs) * w.taps;
+        for (int64_t tap = 0; tap < w.taps; tap++) {
+            int64_t position = positions[i % places * w.taps + tap];
+            if (position >= 0)
+                y->data[i] = add_products(y, y->data[i], ins, image + position, w.plane,
+                                          filter + tap, outs * w.taps);
+        }
     }
 }
 
@@ -310,7 +412,7 @@ const ji_evaluators ji_reference_contractions = {
     [JI_OP_LINEAR] = linear,
     [JI_OP_ATTENTION] = attention,
     [JI_OP_CONV] = convolve,
-    [JI_OP_CONV_TRANSPOSE] = convolve,
+    [JI_OP_CONV_TRANSPOSE] = convolve_transposed,
     [JI_OP_MAX_POOL] = max_pool,
     [JI_OP_ADAPTIVE_MAX_POOL] = max_pool,
     [JI_OP_AVG_POOL] = average_pool,

@@ -68,6 +68,14 @@ static void unfold(const ji_array *y, const ji_array *x, int64_t *at) {
     at[axis] = at[axis] * y->node.attrs[2] + at[y->node.rank - 1] * y->node.attrs[3];
 }
 
+/* The element of x that y shows so far along the row that starts at a place. */
+static const ji_element *shown(const ji_array *y, const ji_array *x, place_map *map, ji_place place,
+                               int64_t along) {
+    place.at[JI_MAX(y->node.rank - 1, 0)] = along;
+    map(y, x, place.at);
+    return element(x, place.at);
+}
+
 static void view(ji_array *y) {
     static place_map *const maps[JI_OP_COUNT] = {
         [JI_OP_PERMUTE] = permute, [JI_OP_TRANSPOSE] = transpose, [JI_OP_EXPAND] = repeat,
@@ -75,10 +83,18 @@ static void view(ji_array *y) {
         [JI_OP_SLICE] = slice,     [JI_OP_SELECT] = select_index, [JI_OP_UNFOLD] = unfold,
     };
     const ji_array *x = ji_array_input_as(y, 0, y->node.dtype);
-    JI_EACH_PLACE(place, y) {
-        ji_place source = place;
-        maps[y->node.op](y, x, source.at);
-        y->data[place.flat] = *element(x, source.at);
+    place_map *map = maps[y->node.op];
+    int64_t length = ji_array_row_length(y);
+
+    /* Along a row, a view steps evenly through x, except that a REPEAT starts again. */
+    int64_t period = y->node.op == JI_OP_REPEAT ? ji_array_row_length(x) : length;
+    JI_EACH_ROW(place, y) {
+        const ji_element *first = shown(y, x, map, place, 0);
+        const ji_element *last = shown(y, x, map, place, period - 1);
+        int64_t step = (last - first) / JI_MAX(period - 1, 1);
+        for (int64_t start = 0; start < length; start += period)
+            for (int64_t i = 0; i < period; i++)
+                y->data[place.flat + start + i] = first[i * step];
     }
 }
 

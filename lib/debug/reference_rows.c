@@ -139,7 +139,7 @@ static void reduce(ji_array *y) {
         kept[ji_array_axis(x, y->node.attrs[i])] = false;
 
     int64_t length = x->count / y->count;
-    ji_element *rows = JI_NEW(ji_array_arena(y), ji_element, (size_t)x->count + 1);
+    ji_element *rows = JI_NEW(y->scratch, ji_element, (size_t)x->count + 1);
     JI_EACH_PLACE(place, x) {
         int64_t which = 0;
         int64_t within = 0;
@@ -211,7 +211,7 @@ static int compare_keys(const void *left, const void *right) {
 }
 
 static void argsort(const ji_array *y, row r, ji_element *out) {
-    sort_key *keys = JI_NEW(ji_array_arena(y), sort_key, (size_t)r.length);
+    sort_key *keys = JI_NEW(y->scratch, sort_key, (size_t)r.length);
     for (int64_t i = 0; i < r.length; i++)
         keys[i] = (sort_key){&r, i, y->node.attrs[1] ? -1 : 1};
     qsort(keys, (size_t)r.length, sizeof *keys, compare_keys);
@@ -234,8 +234,8 @@ static void along_axis(ji_array *y) {
     int64_t length = ji_array_span(x, axis, axis + 1);
     int64_t wanted = ji_array_span(y, axis, axis + 1);
     int64_t step = ji_array_span(x, axis + 1, x->node.rank);
-    ji_element *items = JI_NEW(ji_array_arena(y), ji_element, (size_t)length);
-    ji_element *out = JI_NEW(ji_array_arena(y), ji_element, (size_t)length);
+    ji_element *items = JI_NEW(y->scratch, ji_element, (size_t)length);
+    ji_element *out = JI_NEW(y->scratch, ji_element, (size_t)length);
     for (int64_t outer = 0; outer < ji_array_span(x, 0, axis); outer++) {
         for (int64_t inner = 0; inner < step; inner++) {
             for (int64_t i = 0; i < length; i++)
