@@ -58,42 +58,11 @@ ji_job ji_job_of(const ji_program *program, const ji_signature *signature) {
 
 /* ---- Programs */
 
-static ji_input_port input_port(ji_value node) {
-    ji_input_port port = {
-        .name = node->name,
-        .dtype = (ji_dtype)node->attrs[JI_INPUT_DTYPE],
-        .rank = (int32_t)node->attrs[JI_INPUT_RANK],
-        .is_scalar = node->attrs[JI_INPUT_IS_SCALAR],
-    };
-    for (int32_t axis = 0; axis < (port.rank < 0 ? JI_MAX_RANK : port.rank); axis++)
-        port.traced_axes |= (uint32_t)ji_is_traced(node, axis) << axis;
-    return port;
-}
-
-void ji_graph_interface(const ji_graph *g, ji_arena *arena, ji_interface *ports) {
-    for (int32_t i = 0; i < g->inputs.count; i++)
-        JI_PUSH(arena, ports->inputs, input_port(g->inputs.items[i]));
-    for (int32_t i = 0; i < g->weights.count; i++) {
-        ji_value node = g->weights.items[i];
-        JI_PUSH(arena, ports->weights,
-                (ji_weight_port){node->name, node->dtype, node->rank, node->shape,
-                                 node->op == JI_OP_PARAMETER});
-    }
-    for (int32_t i = 0; i < g->outputs.count; i++)
-        JI_PUSH(arena, ports->outputs, g->outputs.items[i]->name);
-    for (int32_t i = 0; i < g->updates.count; i++) {
-        int32_t place = 0;
-        while (g->inputs.items[place] != g->updates.items[i]->inputs[0])
-            place++;
-        JI_PUSH(arena, ports->updates, place);
-    }
-}
-
 static void take_graph(void *context) {
     ji_program *program = context;
     ji_arena *arena = &program->arena;
     const ji_graph *g = program->graph;
-    ji_graph_interface(g, arena, &program->ports);
+    ji_interface_of_graph(arena, g, &program->ports);
     ji_tensor **weights = JI_NEW(arena, ji_tensor *, g->weights.count);
     for (int32_t i = 0; i < g->weights.count; i++)
         weights[i] = g->weights.items[i]->tensor;
