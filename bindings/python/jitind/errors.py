@@ -59,6 +59,10 @@ class DeviceError(Error):
     """A device's driver failed."""
 
 
+class AccuracyError(Error):
+    """A result differs from the reference interpreter's, with the setting `repro` at accuracy."""
+
+
 class TraceError(Error):
     """Python asked for the contents of something that has none until the program runs."""
 
@@ -77,6 +81,7 @@ _CLASSES: dict[int, type[Error]] = {
     Status.CALLBACK: CallbackError,
     Status.INTERNAL: InternalError,
     Status.DEVICE: DeviceError,
+    Status.ACCURACY: AccuracyError,
 }
 
 
