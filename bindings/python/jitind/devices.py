@@ -1,13 +1,32 @@
-"""Waiting for a GPU, and making PyTorch's tensors on one."""
+"""Plug-ins, copies between devices, waiting for a GPU, and making PyTorch's tensors on one."""
 
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from jitind import _native
+from jitind import _devices, _native
 from jitind._enums import DType
 
 _TORCH_KINDS = {"i": "int", "u": "uint", "f": "float", "bf": "bfloat"}
+
+
+def load_plugin(path: str | os.PathLike[str]) -> None:
+    """Loads a shared library that adds devices or ops: see docs/backends.md."""
+    _devices.load_plugin(path)
+
+
+def list_devices() -> list[str]:
+    """The names of the backends, whether or not this machine can use them."""
+    names: list[str] = []
+    while name := _devices.name_at(len(names)):
+        names.append(name)
+    return names
+
+
+def to_device(array: object, device: str, device_index: int = 0) -> Any:
+    """A contiguous copy on a device, as a Tensor; on "cpu" it is NumPy's unless it is bf16."""
+    return _devices.copy_to(array, device, device_index, None)
 
 
 def synchronize(device_index: int = 0, stream: int | None = None) -> None:

@@ -8,13 +8,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch._dynamo.utils import counters
+from torch._dynamo.utils import counters, get_metrics_context
 from torch._guards import TracingContext
 from torch._subclasses import FakeTensor
 from torch.fx import GraphModule
 from torch.fx.experimental.symbolic_shapes import free_symbols
 
 import jitind
+from jitind.inspection import tracing_because
 from jitind.torch.executable import Runner, build
 from jitind.torch.options import Options, read_options
 from jitind.torch.tracing import Trace, fake_tensor
@@ -33,7 +34,8 @@ def backend(
         raise jitind.ArgumentError(f"jitind has no mode {mode!r}: it takes options")
     chosen = read_options(options or {}, freeze=False)
     freezing = functools.partial(_build_frozen, examples=examples, options=chosen)
-    trace = Trace(module, _apart(module, examples), chosen, freezing if chosen.freeze else None)
+    with tracing_because(_dynamos_reason(), chosen.settings):
+        trace = Trace(module, _apart(module, examples), chosen, freezing if chosen.freeze else None)
     # The count is how Dynamo, having split a graph for DistributedDataParallel, knows that
     # AOTAutograd ran. It then makes a first call with fake tensors, which have no memory to check.
     counters["aot_autograd"]["total"] += 1
@@ -42,6 +44,14 @@ def backend(
         return guarded
     runners = itertools.chain([trace.run], itertools.repeat(guarded))
     return lambda *arguments: next(runners)(*arguments)
+
+
+def _dynamos_reason() -> str | None:
+    """The guard that failed, if this frame was compiled before. Dynamo keeps it as a metric."""
+    context = get_metrics_context()
+    metrics = getattr(context, "_metrics", {}) if context.in_progress() else {}
+    reason = metrics.get("recompile_reason")
+    return f"a guard of Dynamo's failed: {reason.splitlines()[0]}" if reason else None
 
 
 def _apart(module: GraphModule, examples: Sequence[Any]) -> list[Any]:
@@ -74,7 +84,11 @@ def _build_frozen(module: GraphModule, examples: Sequence[Any], options: Options
     weights = {i: examples[i] for i in places if can_freeze(examples[i])}
     weights = {i: weight for i, weight in weights.items() if not free_symbols(fakes[i])}
     frozen = build(module, options, examples, weights)
-    live = functools.cache(lambda: build(module, options))
+
+    @functools.cache
+    def live() -> Runner:
+        with tracing_because("the weights are not those that were frozen", options.settings):
+            return build(module, options)
 
     def call(*arguments: Any) -> Sequence[Any]:
         is_same = all(arguments[place] is weight for place, weight in weights.items())

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch.utils._pytree import tree_leaves
 
 import jitind
+from jitind.staging import BUILT_IN_DEVICES
 
 CPU = torch.device("cpu")
 
@@ -23,6 +25,17 @@ def device_of(graph: torch.fx.Graph) -> torch.device:
 
 def settings_for(device: torch.device) -> dict[str, Any]:
     return {"device": device.type, "device_index": device.index or 0}
+
+
+def settings_to_run(device: torch.device, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Tensors choose among the built-in devices. A plug-in's takes the place of the CPU."""
+    if given["device"] in BUILT_IN_DEVICES:
+        return {**given, **settings_for(device)}
+    if device != CPU:
+        raise jitind.UnsupportedError(
+            f"the device {given['device']!r} takes tensors from the CPU, not from {device}"
+        )
+    return dict(given)
 
 
 def is_stray(fake: Any, device: torch.device) -> bool:

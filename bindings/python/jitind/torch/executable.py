@@ -11,9 +11,10 @@ from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
 import jitind
+from jitind.staging import graph_for
 from jitind.torch.alignment import run_aligned
 from jitind.torch.convert import convert
-from jitind.torch.devices import device_of, settings_for
+from jitind.torch.devices import device_of, settings_to_run
 from jitind.torch.fallbacks import Fallbacks
 from jitind.torch.inputs import Inputs
 from jitind.torch.options import Options
@@ -46,8 +47,9 @@ def build(
         copy.target = torch.ops.aten.copy.default
     graph.output([*outputs.computed, *copies])
 
-    g = jitind.Graph()
     device = device_of(graph)
+    settings = settings_to_run(device, options.settings)
+    g = graph_for(settings)
     weights = {i: examples[i] for i in frozen if i not in updated and examples[i].device == device}
     inputs = Inputs(g, placeholders, weights, device)
     fallbacks = Fallbacks(inputs.symbols)
@@ -59,7 +61,7 @@ def build(
 
     source = Source(len(placeholders))
     if values or _has_assertions(graph):
-        program = g.compile(**{**options.settings, **settings_for(device)})
+        program = g.compile(**settings)
         program.return_as(torch.Tensor)
         for name, function in fallbacks.functions.items():
             program.bind_extern(name, function)

@@ -12,12 +12,17 @@ import numpy as np
 
 from jitind._enums import DType
 from jitind._native import Tensor
+from jitind.devices import to_device
 from jitind.errors import ArgumentError, UnsupportedError
+from jitind.graph import Graph
+from jitind.inspection import tracing_because
 from jitind.program import Program
 from jitind.settings import Setting
+from jitind.staging import graph_for
 from jitind.tracing.array import Array, as_array
 from jitind.tracing.dispatch import Traced
 from jitind.tracing.number import Number
+from jitind.tracing.reasons import Outline, difference, new_sizes, outline
 from jitind.tracing.structure import AlreadyTracingError, Static, is_leaf, map_nested, take_apart
 from jitind.tracing.trace import Axis, Retrace, Trace
 from jitind.values import Size
@@ -43,11 +48,15 @@ def _shape(array: Any) -> tuple[int, ...]:
     return array.shape if hasattr(array, "shape") else Tensor(array).shape
 
 
+def _on_host(array: Any) -> Any:
+    return to_device(array, "cpu") if type(array) is Tensor else array
+
+
 class _Recording(Trace):
     """Runs the function on stand-ins, and declares the graph's inputs, updates and outputs."""
 
-    def __init__(self, fixed: tuple[Axis, ...]) -> None:
-        super().__init__()
+    def __init__(self, graph: Graph, fixed: tuple[Axis, ...]) -> None:
+        super().__init__(graph)
         self._fixed = fixed
         self._inputs: list[Any] = []
         self._output_count = 0
@@ -107,9 +116,9 @@ class _Recording(Trace):
         self._output_count += 1
         self.graph.output(f"output{place}", array.value)
         if isinstance(item, Number):
-            return lambda outputs, _: outputs[place].item()
+            return lambda outputs, _: _on_host(outputs[place]).item()
         if array.is_scalar:
-            return lambda outputs, _: outputs[place][()]
+            return lambda outputs, _: _on_host(outputs[place])[()]
         return lambda outputs, _: outputs[place]
 
 
@@ -123,6 +132,7 @@ class Jitted(Generic[_P, _R]):
         self._function = function
         self._settings = settings
         self._families: dict[tuple[Any, ...], _Family] = {}
+        self._latest: Outline = []  # of the arguments that were last traced
         self._static = _find_static(function, [static] if isinstance(static, str) else [*static])
 
     @property
@@ -130,6 +140,11 @@ class Jitted(Generic[_P, _R]):
         """One for each trace in use."""
         families = self._families.values()
         return [program for family in families for program, _ in family.members.values()]
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why each variant of each of those was compiled."""
+        return [reason for program in self.programs for reason in program.reasons]
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -162,8 +177,13 @@ class Jitted(Generic[_P, _R]):
         self, key: tuple[Any, ...], leaves: list[Any], arguments: Any, keywords: Any
     ) -> tuple[Program, _Fetch]:
         family = self._families.get(key) or _Family((), {})
+        given = outline(arguments, keywords)
+        reason = difference(given, self._latest) if self._latest else None
+        if family.fixed:
+            pairs = zip(family.sizes(leaves), [*family.members][-1], strict=True)
+            reason = new_sizes(arguments, keywords, dict(zip(family.fixed, pairs, strict=True)))
         while True:
-            recording = _Recording(family.fixed)
+            recording = _Recording(graph_for(self._settings), family.fixed)
             try:
                 fetch = recording.record(self._function, arguments, keywords)
             except (Retrace, Exception):
@@ -173,7 +193,9 @@ class Jitted(Generic[_P, _R]):
             if not recording.demanded:
                 break
             family = _Family((*family.fixed, *recording.demanded), {})
-        member = recording.graph.compile(**self._settings), fetch
+        with tracing_because(reason, self._settings):
+            member = recording.graph.compile(**self._settings), fetch
+        self._latest = given
         family.members[family.sizes(leaves)] = member
         self._families[key] = family
         return member

@@ -18,8 +18,8 @@ class Retrace(BaseException):
 
 
 class Trace:
-    def __init__(self) -> None:
-        self.graph = Graph()
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
         self.open_axes: dict[Size, Axis] = {}
         self.demanded: set[Axis] = set()
         self._constants: dict[tuple[object, ...], Value] = {}
