@@ -306,6 +306,17 @@ static ji_status call_extern(void *context, int32_t input_count, ji_tensor *cons
     return stored ? JI_OK : ji_set_error(JI_ERROR_CALLBACK, "a Python function raised");
 }
 
+ji_status ji_py_call_back(PyObject *binding, void *stream, bool on_cpu, int32_t input_count,
+                          ji_tensor *const *inputs, int32_t output_count,
+                          ji_tensor *const *outputs) {
+    const run *outer = running;
+    const run own = {.spec.stream = stream, .library = outer && !on_cpu ? outer->library : NULL};
+    running = &own;
+    ji_status status = call_extern(binding, input_count, inputs, output_count, outputs);
+    running = outer;
+    return status;
+}
+
 /* ---- Binding. It waits for runs in progress, whose callbacks may need the GIL. */
 
 static PyObject *bind(PyObject *self, PyObject *arguments) {
