@@ -1,4 +1,4 @@
-/* The module jitind._native: errors, settings and counters. */
+/* The module jitind._native: errors and counters. */
 #include "native.h"
 
 /* ---- Helpers */
@@ -59,32 +59,6 @@ void ji_py_free_object(PyObject *object) {
 
 /* ---- Functions */
 
-static PyObject *list_settings(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
-    PyObject *list = PyList_New(0);
-    for (int32_t i = 0; list && ji_setting_name(i); i++) {
-        PyObject *row = Py_BuildValue("ss", ji_setting_name(i), ji_setting_help(i));
-        if (!row || PyList_Append(list, row) < 0)
-            Py_CLEAR(list);
-        Py_XDECREF(row);
-    }
-    return list;
-}
-
-static PyObject *get_setting(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    const char *name = NULL;
-    if (!PyArg_ParseTuple(arguments, "s", &name))
-        return NULL;
-    return ji_py_take_text(ji_settings_get(NULL, name));
-}
-
-static PyObject *set_setting(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    const char *name = NULL;
-    const char *value = NULL;
-    if (!PyArg_ParseTuple(arguments, "ss", &name, &value))
-        return NULL;
-    return ji_settings_set(NULL, name, value) == JI_OK ? Py_NewRef(Py_None) : ji_py_raise();
-}
-
 static PyObject *count(PyObject *Py_UNUSED(module), PyObject *arguments) {
     int counter = 0;
     if (!PyArg_ParseTuple(arguments, "i", &counter))
@@ -108,9 +82,6 @@ static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *arguments) {
 }
 
 static PyMethodDef functions[] = {
-    {"list_settings", list_settings, METH_NOARGS, NULL},
-    {"get_setting", get_setting, METH_VARARGS, NULL},
-    {"set_setting", set_setting, METH_VARARGS, NULL},
     {"count", count, METH_VARARGS, NULL},
     {"synchronize", synchronize, METH_VARARGS, NULL},
     {0},

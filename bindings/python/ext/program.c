@@ -34,8 +34,11 @@ ji_settings *ji_py_to_settings(PyObject *dictionary) {
     for (Py_ssize_t at = 0; settings && PyDict_Next(dictionary, &at, &key, &item);) {
         const char *name = NULL;
         const char *value = NULL;
-        if (!PyArg_Parse(key, "s", &name) || !PyArg_Parse(item, "s", &value) ||
-            ji_settings_set(settings, name, value) != JI_OK) {
+        PyObject *bytes = PyUnicode_EncodeFSDefault(item); /* a path may hold any */
+        bool taken = bytes && PyArg_Parse(key, "s", &name) && PyArg_Parse(bytes, "y", &value) &&
+                     ji_settings_set(settings, name, value) == JI_OK;
+        Py_XDECREF(bytes);
+        if (!taken) {
             ji_settings_free(settings);
             return NULL;
         }

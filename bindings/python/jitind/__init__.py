@@ -26,9 +26,10 @@ from jitind.errors import (
     UnsupportedError,
 )
 from jitind.graph import Graph
+from jitind.profiling import KernelProfile, Profile, profile
 from jitind.program import Program, metrics
 from jitind.recorder import Window
-from jitind.settings import get_setting, get_settings, set_settings, using_settings
+from jitind.settings import config, get_setting, get_settings, set_settings, using_settings
 from jitind.tracing import Jitted, jit
 from jitind.values import Size, Value
 
@@ -51,9 +52,11 @@ __all__ = [
     "Graph",
     "InternalError",
     "Jitted",
+    "KernelProfile",
     "OutOfMemoryError",
     "OutOfRangeError",
     "PadMode",
+    "Profile",
     "Program",
     "ShapeError",
     "Size",
@@ -66,6 +69,7 @@ __all__ = [
     "bf16",
     "bool",
     "compile",
+    "config",
     "f16",
     "f32",
     "f64",
@@ -77,6 +81,7 @@ __all__ = [
     "i64",
     "jit",
     "metrics",
+    "profile",
     "set_settings",
     "synchronize",
     "u8",

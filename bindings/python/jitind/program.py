@@ -7,6 +7,7 @@ import numpy as np
 
 from jitind import _native
 from jitind._enums import Counter
+from jitind.inspection import Inspectable
 
 _METRIC_NAMES = {Counter.LAUNCHES: "kernel_launches", Counter.EXTERN_CALLS: "fallback_calls"}
 
@@ -20,7 +21,7 @@ def metrics() -> dict[str, int]:
     return _read_counters(_native.count)
 
 
-class Program(_native.Program):
+class Program(Inspectable):
     """What Graph.compile makes. `program(*inputs)` returns a tuple of new arrays.
 
     An input is a NumPy array, anything else with a buffer or DLPack, or a Python number, which
@@ -28,6 +29,7 @@ class Program(_native.Program):
     """
 
     def __init__(self, graph: _native.Graph, settings: dict[str, str]) -> None:
+        super().__init__()
         self._bindings: dict[str, tuple[str, Callable[..., object]]] = {}
         self._binding_lock = threading.Lock()
 

@@ -20,12 +20,14 @@ from torch.utils._pytree import (
 )
 
 import jitind
+from jitind.inspection import tracing_because
 from jitind.torch.capture import Capture, tracing_lock
 from jitind.torch.executable import Runner, build
 from jitind.torch.options import Options, read_options
-from jitind.torch.signature import Sizes
+from jitind.torch.signature import Signature, Sizes
 from jitind.torch.source import Source, tuple_of
 
+_Mode = tuple[Hashable, Hashable, Hashable]  # gradients, autocast, and squeezed sizes of 1
 _MOST_REMEMBERED_SHAPES = 4096
 _STALE = object()  # in place of outputs, when part of the model has been replaced
 
@@ -67,6 +69,16 @@ class CompiledModel:
             self._model = _Dispatcher(self._capture(args, kwargs), options)
         self._model.choose(self._model.flatten(args, kwargs))
 
+    @property
+    def programs(self) -> list[jitind.Program]:
+        """Those that its traces made. A backward pass has one more, which a profile can find."""
+        return list(self._model.programs)
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why each variant of each of those was compiled."""
+        return [reason for program in self.programs for reason in program.reasons]
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         model = self._model
         is_flat = not kwargs and len(args) == model.plain_count
@@ -78,7 +90,8 @@ class CompiledModel:
             if self._model.capture.follow():
                 self._model.write_call()
             else:
-                self._model = _Dispatcher(self._capture(args, kwargs), self._options)
+                reason = "part of the model was replaced"
+                self._model = _Dispatcher(self._capture(args, kwargs), self._options, reason)
         return self(*args, **kwargs)
 
 
@@ -86,19 +99,34 @@ class CompiledModel:
 class _Variant:
     """A trace of the exported graph down to jitind's ops, and the calls for which it holds."""
 
-    mode: Hashable
+    mode: _Mode
     guards: list[Any]  # over the export's symbols
     run: Runner
 
-    def serves(self, mode: Hashable, sizes: Sizes) -> bool:
+    def serves(self, mode: _Mode, sizes: Sizes) -> bool:
         return mode == self.mode and all(g.xreplace(sizes) is sympy.true for g in self.guards)
+
+    def why_not(self, mode: _Mode, sizes: Sizes, signature: Signature) -> str:
+        """Why it does not serve a call."""
+        changes = [
+            "the tensors that need gradients are not the same",
+            "autocast was changed",
+            "the model squeezes an axis whose size has changed to or from 1",
+        ]
+        for change, now, before in zip(changes, mode, self.mode, strict=True):
+            if now != before:
+                return change
+        failed = next(g for g in self.guards if g.xreplace(sizes) is not sympy.true)
+        return signature.explain(failed, sizes)
 
 
 class _Dispatcher:
     """Finds the variant for a call. Inputs are checked once, and then known by their key."""
 
-    def __init__(self, capture: Capture, options: Options) -> None:
+    def __init__(self, capture: Capture, options: Options, reason: str | None = None) -> None:
         self.capture = capture
+        self.programs: list[jitind.Program] = []
+        self._first_reason = reason
         self._runners: dict[Hashable, Runner] = {}
         self._options = options
         self._variants: list[_Variant] = []
@@ -175,13 +203,16 @@ class _Dispatcher:
             self._runners[key] = variant.run
         return variant.run
 
-    def _trace(
-        self, inputs: Sequence[Any], sizes: Sizes, mode: Hashable, fixed: set[Any]
-    ) -> _Variant:
+    def _trace(self, inputs: Sequence[Any], sizes: Sizes, mode: _Mode, fixed: set[Any]) -> _Variant:
         state, options = self.capture.state, self._options
         frozen = self.capture.freezable() if options.freeze else []
         build_inference = functools.partial(build, options=options, examples=state, frozen=frozen)
-        trace, env, renamed = self.capture.trace(inputs, sizes, fixed, options, build_inference)
+        reason = self._first_reason
+        if self._variants:
+            reason = self._variants[-1].why_not(mode, sizes, self.capture.signature)
+        with tracing_because(reason, options.settings) as made:
+            trace, env, renamed = self.capture.trace(inputs, sizes, fixed, options, build_inference)
+        self.programs += made
         exported = {new: old for old, new in renamed.items() if old not in fixed}
         guards = [guard.expr.xreplace(exported) for guard in env.guards]
         guards += [sympy.Eq(symbol, sizes[symbol]) for symbol in fixed]

@@ -97,9 +97,14 @@ class Signature:
             self._bind(term, value, place, sizes)
         for guard in self._guards:
             if guard.xreplace(sizes) is sympy.false:
-                values = ", ".join(f"{self.show(s)} is {sizes[s]}" for s in guard.free_symbols)
-                raise jitind.ShapeError(f"the model was traced for {self.show(guard)}; {values}")
+                raise jitind.ShapeError(self.explain(guard, sizes))
         return sizes
+
+    def explain(self, guard: Any, sizes: Sizes) -> str:
+        """Words for a guard that the sizes fail."""
+        known = [symbol for symbol in guard.free_symbols if symbol in sizes]
+        values = ", ".join(f"{self.show(symbol)} is {sizes[symbol]}" for symbol in known)
+        return f"the model was traced for {self.show(guard)}; {values}"
 
     def _bind(self, term: Any, value: int, place: str, sizes: Sizes) -> None:
         offset, rest = term.xreplace(sizes).as_coeff_Add() if not term.is_Atom else (0, term)
