@@ -81,6 +81,16 @@ cli_exit cli_seconds(const cli_arguments *arguments, const char *name, double *v
 
 bool cli_read_integer(const char *text, int64_t *value);
 
+/* NAME=SIZE or NAME=LOW:HIGH */
+typedef struct cli_dim {
+    char *name; /* for free(); NULL after a failure */
+    int64_t minimum;
+    int64_t maximum;
+    bool is_range;
+} cli_dim;
+
+cli_exit cli_read_dim(const char *text, cli_dim *dim);
+
 /* Shown each known word in turn, it keeps the one that a mistyped word most likely meant. */
 typedef struct cli_guess {
     const char *typed;
@@ -97,10 +107,12 @@ cli_exit cli_fail_to_find(cli_exit code, const char *problem, const cli_guess *g
 /* ---- report.c */
 
 void cli_start_reports(bool json, bool quiet);
+cli_exit cli_exit_code_for(ji_status status); /* of a failure */
 
 /* Reports a failure on stderr, and under --json on stdout too. Returns `code`. */
 cli_exit cli_fail(cli_exit code, const char *format, ...) CLI_PRINTF(2);
 cli_exit cli_fail_in_library(void); /* with the library's latest failure */
+cli_exit cli_fail_to_fit(void);     /* likewise, where a bad argument is a bad input or weight */
 
 /* Says how long work is going. A terminal gets one line that is rewritten; anything else gets a
  * line now and then. Work that ends soon says nothing. `total` is 0 if it is not known. */
@@ -123,6 +135,22 @@ void cli_print_name(const char *name, int32_t width);
 /* These end the command if memory runs out. Free what they give with free(). */
 void *cli_allocate(size_t count, size_t size); /* zeros */
 char *cli_format(const char *format, ...) CLI_PRINTF(1);
+
+/* ---- files.c */
+
+typedef enum cli_file_kind {
+    CLI_FILE_UNKNOWN,
+    CLI_FILE_EMPTY,
+    CLI_FILE_POINTER, /* of Git LFS */
+    CLI_FILE_GRAPH,
+    CLI_FILE_PACKAGE,
+    CLI_FILE_ONNX,
+    CLI_FILE_NPY,
+    CLI_FILE_SAFETENSORS,
+} cli_file_kind;
+
+cli_exit cli_identify(const char *path, cli_file_kind *kind); /* fails for the two with no use */
+bool cli_is_same_file(const char *a, const char *b); /* either may be NULL, and need not exist */
 
 /* ---- json.c. Writes to stdout. `key` is NULL at the top and inside an array. */
 

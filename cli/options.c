@@ -188,6 +188,22 @@ cli_exit cli_seconds(const cli_arguments *arguments, const char *name, double *v
     return cli_fail(CLI_EXIT_USAGE, "--%s takes a number of seconds, not '%s'", name, text);
 }
 
+cli_exit cli_read_dim(const char *text, cli_dim *dim) {
+    const char *equals = strrchr(text, '=');
+    char *low = cli_format("%s", equals ? equals + 1 : "");
+    char *colon = strchr(low, ':');
+    dim->is_range = colon != NULL;
+    if (colon)
+        *colon = '\0';
+    bool is_read = cli_read_integer(low, &dim->minimum) &&
+                   cli_read_integer(colon ? colon + 1 : low, &dim->maximum);
+    free(low);
+    if (!is_read || dim->minimum < 0 || dim->minimum > dim->maximum)
+        return cli_fail(CLI_EXIT_USAGE, "--dim takes NAME=SIZE or NAME=LOW:HIGH, not '%s'", text);
+    dim->name = cli_format("%.*s", (int)(equals - text), text);
+    return CLI_OK;
+}
+
 /* ---- Help */
 
 void cli_print_help(const cli_command *command) {

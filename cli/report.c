@@ -130,8 +130,10 @@ cli_exit cli_fail(cli_exit code, const char *format, ...) {
     return code;
 }
 
-static cli_exit exit_code_for(ji_status status) {
+cli_exit cli_exit_code_for(ji_status status) {
     switch (status) {
+    case JI_ERROR_ACCURACY:
+        return CLI_EXIT_NO;
     case JI_ERROR_ARGUMENT:
         return CLI_EXIT_USAGE;
     case JI_ERROR_SHAPE:
@@ -158,7 +160,13 @@ static cli_exit exit_code_for(ji_status status) {
 }
 
 cli_exit cli_fail_in_library(void) {
-    return cli_fail(exit_code_for(ji_last_status()), "%s", ji_last_error());
+    return cli_fail(cli_exit_code_for(ji_last_status()), "%s", ji_last_error());
+}
+
+cli_exit cli_fail_to_fit(void) {
+    if (ji_last_status() == JI_ERROR_ARGUMENT)
+        return cli_fail(CLI_EXIT_MISFIT, "%s", ji_last_error());
+    return cli_fail_in_library();
 }
 
 /* ---- Progress */
