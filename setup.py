@@ -1,4 +1,4 @@
-"""Has the Makefile build the extension and the modules that are derived from jitind.h."""
+"""Has the Makefile build the library, the command, the extension and the derived modules."""
 
 import os
 import re
@@ -25,6 +25,7 @@ class BuildWithMake(build_ext):
         for made in [*build.glob("python/jitind/*"), *build.glob("deps/libsqlite3.so.0")]:
             if made.is_file() and not made.is_symlink():
                 shutil.copy(made, package)
+        shutil.copytree("include", package / "include", dirs_exist_ok=True)
 
 
 header = Path("include/jitind.h").read_text(encoding="utf-8")

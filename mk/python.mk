@@ -20,7 +20,7 @@ RUN_PYTHON := PYTHONPATH=$(abspath $(BUILD))/python $(PYTHON)
 
 python: $(PACKAGE)/_native.abi3.so $(PACKAGE)/jitind $(PACKAGE_GENERATED)
 	@find $(PACKAGE) -maxdepth 1 -xtype l -delete
-	@ln -sf $(abspath $(PACKAGE_SOURCES)) $(PACKAGE)
+	@ln -sf $(abspath $(PACKAGE_SOURCES) include) $(PACKAGE)
 
 $(PACKAGE_GENERATED) $(GENERATED)/builders.inc: bindings/python/generate.py include/jitind.h
 	$(call step,derive) $(PYTHON) $^ $(@F) > $@

@@ -66,9 +66,9 @@ bool ji_py_add_program(PyObject *module);
 /* The process's settings, changed by a dictionary of texts. After NULL, call ji_py_raise. */
 ji_settings *ji_py_to_settings(PyObject *dictionary);
 
-/* A `type`, which derives from Program, for a program made with these settings. Takes the program;
- * NULL raises the latest failure. The caller calls __init__. */
-PyObject *ji_py_wrap_program(PyTypeObject *type, ji_program *program, const ji_settings *settings);
+/* A `type`, which derives from Program, whose __init__ is still to be called. Takes the program;
+ * NULL raises the latest failure. */
+PyObject *ji_py_wrap_program(PyTypeObject *type, ji_program *program);
 ji_program *ji_py_unwrap_program(PyObject *object);
 
 /* Calls a tuple of a name and a function as an extern is called, with or without a run or the GIL.

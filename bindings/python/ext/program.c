@@ -1,6 +1,8 @@
 /* Holds a ji_program and runs it, without the GIL except while it calls back into Python. */
 #include "capsules.h"
 
+#include <jitind_ports.h>
+
 typedef struct program_object {
     PyObject base;
     ji_program *program;
@@ -46,17 +48,7 @@ ji_settings *ji_py_to_settings(PyObject *dictionary) {
     return settings;
 }
 
-static int32_t gpu_in(const ji_settings *settings) {
-    char *device = ji_settings_get(settings, "device");
-    char *index = ji_settings_get(settings, "device_index");
-    bool is_gpu = device && index && strcmp(device, "cuda") == 0;
-    int32_t gpu = is_gpu ? (int32_t)strtol(index, NULL, 10) : -1;
-    ji_text_free(device);
-    ji_text_free(index);
-    return gpu;
-}
-
-PyObject *ji_py_wrap_program(PyTypeObject *type, ji_program *program, const ji_settings *settings) {
+PyObject *ji_py_wrap_program(PyTypeObject *type, ji_program *program) {
     if (!program)
         return ji_py_raise();
     program_object *self = (program_object *)PyType_GenericAlloc(type, 0);
@@ -65,7 +57,8 @@ PyObject *ji_py_wrap_program(PyTypeObject *type, ji_program *program, const ji_s
         return NULL;
     }
     self->program = program;
-    self->gpu = gpu_in(settings);
+    self->gpu =
+        strcmp(ji_program_device(program), "cuda") == 0 ? ji_program_device_index(program) : -1;
     return (PyObject *)self;
 }
 
@@ -77,9 +70,8 @@ static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *Py_UN
     ji_graph *graph = ji_py_unwrap_graph(source);
     ji_settings *settings = graph ? ji_py_to_settings(dictionary) : NULL;
     ji_program *program = settings ? ji_compile_with(graph, settings) : NULL;
-    PyObject *self = ji_py_wrap_program(type, program, settings);
     ji_settings_free(settings);
-    return self;
+    return ji_py_wrap_program(type, program);
 }
 
 static void forget_makers(program_object *self) {

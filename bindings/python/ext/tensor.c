@@ -63,10 +63,16 @@ static PyObject *get_dtype(PyObject *self, void *Py_UNUSED(closure)) {
     return member;
 }
 
+static PyObject *get_device(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyUnicode_FromString(ji_tensor_device(ji_py_unwrap_tensor(self)));
+}
+
 static PyObject *represent(PyObject *self) {
     const char *dtype = ji_dtype_name(ji_tensor_dtype(ji_py_unwrap_tensor(self)));
+    const char *device = ji_tensor_device(ji_py_unwrap_tensor(self));
+    const char *format = strcmp(device, "cpu") == 0 ? "Tensor(%s, %R)" : "Tensor(%s, %R, on %s)";
     PyObject *shape = get_shape(self, NULL);
-    PyObject *text = shape ? PyUnicode_FromFormat("Tensor(%s, %R)", dtype, shape) : NULL;
+    PyObject *text = shape ? PyUnicode_FromFormat(format, dtype, shape, device) : NULL;
     Py_XDECREF(shape);
     return text;
 }
@@ -236,6 +242,7 @@ bool ji_py_add_tensor(PyObject *module) {
     };
     static PyGetSetDef attributes[] = {
         {.name = "dtype", .get = get_dtype},
+        {.name = "device", .get = get_device},
         {.name = "shape", .get = get_shape},
         {.name = "strides", .get = get_strides, .doc = "In elements."},
         {0},

@@ -1,6 +1,7 @@
 """jitind: a tensor compiler that lives inside your process. See docs/python.md."""
 
 import importlib
+import os
 from typing import Any
 
 from jitind import _native
@@ -9,6 +10,7 @@ from jitind._native import Tensor
 from jitind.devices import synchronize
 from jitind.dtypes import as_dtype
 from jitind.errors import (
+    AccuracyError,
     ArgumentError,
     CallbackError,
     CompileError,
@@ -35,6 +37,7 @@ from jitind.values import Size, Value
 
 __all__ = [
     "END",
+    "AccuracyError",
     "Alignment",
     "ArgumentError",
     "CallbackError",
@@ -73,6 +76,7 @@ __all__ = [
     "f16",
     "f32",
     "f64",
+    "get_include",
     "get_setting",
     "get_settings",
     "i8",
@@ -104,3 +108,8 @@ def compile(model: Any, example_inputs: Any, dynamic_shapes: Any = None, **optio
     """Compiles a PyTorch model without Dynamo: jitind.torch.compile, which imports torch."""
     front_end = importlib.import_module("jitind.torch")
     return front_end.compile(model, example_inputs, dynamic_shapes, **options)
+
+
+def get_include() -> str:
+    """The folder of the C headers, which is all that building a plug-in needs."""
+    return os.path.join(os.path.dirname(__file__), "include")

@@ -28,7 +28,7 @@ class Program(Inspectable):
     is a bool, an i64 or an f64. Outputs are PyTorch's tensors if any input is, or else NumPy's.
     """
 
-    def __init__(self, graph: _native.Graph, settings: dict[str, str]) -> None:
+    def __init__(self, *_: object) -> None:
         super().__init__()
         self._bindings: dict[str, tuple[str, Callable[..., object]]] = {}
         self._binding_lock = threading.Lock()
