@@ -35,17 +35,18 @@ typedef struct ji_package_spec {
     size_t struct_size;          /* sizeof(ji_package_spec) */
     const ji_settings *settings; /* by default the process's */
 
-    /* Between commas, any of linux-x86_64, linux-aarch64, windows-x86_64 and, for any host, cuda.
-     * A colon adds instruction sets or architectures: "linux-x86_64:avx2+avx512,cuda:80+90".
-     * By default the settings' device on this host. */
+    /* Between commas, any of linux-x86_64, linux-aarch64, windows-x86_64, cpu (this host's) and,
+     * for any host, cuda. A colon picks instruction sets or architectures, as in
+     * "linux-x86_64:avx2+avx512,cuda:80+90". By default the settings' device. */
     const char *targets;
 
-    /* One for each input, if the graph traces any size, rank or dtype. The package is for those
-     * and for these strides. Only descriptions are read. By default inputs are contiguous. */
+    /* None, or one for each input. They fix the sizes, ranks and dtypes that the graph traces, and
+     * give the strides that the code is for. Their data is not read. Without them, inputs are
+     * contiguous and traced sizes are dynamic. */
     int32_t example_count;
     ji_tensor *const *examples;
 
-    ji_safetensors *weights;  /* tensors by name, in place of those that the graph holds */
+    ji_safetensors *weights;  /* every weight by name, in place of those that the graph holds */
     const char *weights_path; /* write the weights there as safetensors, and not inside */
     bool omit_weights;        /* write them nowhere, but still record any `weights_path` */
 
@@ -90,7 +91,8 @@ JI_API ji_program *ji_package_load(ji_package *package, ji_safetensors *weights,
 /* Opens and loads. `weights_path` may be NULL. */
 JI_API ji_program *ji_program_load(const char *path, const char *weights_path);
 
-/* The package's graph with its weights, to compile again. Not in libjitind_rt. */
+/* The package's graph, to compile or to package again. It holds the given weights, or with NULL
+ * any that the package was saved with. Not in libjitind_rt. */
 JI_API ji_graph *ji_package_graph(ji_package *package, ji_safetensors *weights);
 
 #ifdef __cplusplus

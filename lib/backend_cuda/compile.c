@@ -23,6 +23,7 @@ typedef struct part {
 typedef struct job {
     const ji_settings *settings;
     const char *source;
+    ji_cuda_order *order;
     ji_arena arena;
     ji_nvrtc nvrtc;
     JI_ARRAY(const char *) options;
@@ -76,8 +77,8 @@ static int32_t count_parts(const job *j) {
     int64_t worth = JI_MIN((kernels + KERNELS_PER_PART - 1) / KERNELS_PER_PART, MOST_PARTS);
     if (worth < 2)
         return 1;
-    int64_t threads = j->settings->threads ? j->settings->threads : ji_usable_threads();
-    return (int32_t)JI_MIN(worth, threads);
+    int64_t most = j->order->most_modules ? j->order->most_modules : ji_usable_threads();
+    return (int32_t)JI_MIN(worth, most);
 }
 
 /* Every part gets the preamble. Lines keep their numbers, so that errors point into the source. */
@@ -102,22 +103,26 @@ static void deal_kernels(job *j) {
 /* ---- Compiling */
 
 static void choose_options(job *j) {
-    ji_cuda_target target;
-    if (ji_cuda_target_of(j->settings, &target) != JI_OK)
-        ji_rethrow(&j->arena);
-    const char *architecture = ji_format(&j->arena, "--gpu-architecture=sm_%d%s",
-                                         target.architecture, target.architecture == 90 ? "a" : "");
+    ji_cuda_order *order = j->order;
+    bool is_specific = !order->is_ptx && ji_cuda_is_specific(order->architecture);
+    const char *architecture =
+        ji_format(&j->arena, "--gpu-architecture=%s_%d%s", order->is_ptx ? "compute" : "sm",
+                  order->architecture, is_specific ? "a" : "");
     JI_PUSH(&j->arena, j->options, architecture);
     JI_PUSH(&j->arena, j->options, "--std=c++17");
     JI_PUSH(&j->arena, j->options, "--fmad=false");
     JI_PUSH(&j->arena, j->options, "--device-as-default-execution-space");
+    JI_PUSH(&j->arena, j->options, "--disable-warnings"); /* they would crowd out an error */
+    if (j->settings->debug_symbol)
+        JI_PUSH(&j->arena, j->options, "--generate-line-info");
 
     int major = 0;
     int minor = 0;
     j->nvrtc.Version(&major, &minor);
-    if (major * 100 + minor >= 1204) /* leaves out textures and the like, which take 10 ms */
+    order->toolkit = major * 1000 + minor * 10;
+    if (order->toolkit >= 12040) /* leaves out textures and the like, which take 10 ms */
         JI_PUSH(&j->arena, j->options, "--minimal");
-    if (major * 100 + minor >= 1209) /* or it would keep its own, whatever the settings say */
+    if (order->toolkit >= 12090) /* or it would keep its own, whatever the settings say */
         JI_PUSH(&j->arena, j->options, "--no-cache");
 }
 
@@ -150,16 +155,16 @@ static _Noreturn void throw_log(job *j, const part *p) {
     ji_throw(&j->arena, JI_ERROR_COMPILE, "nvrtc failed with %d: %s", p->result, log);
 }
 
-static void collect_cubin(job *j, const part *p) {
+static void collect_module(job *j, const part *p) {
+    bool is_ptx = j->order->is_ptx;
     size_t bytes = 0;
-    if (p->result != 0 || j->nvrtc.GetCUBINSize(p->program, &bytes) != 0)
+    if (p->result != 0 ||
+        (is_ptx ? j->nvrtc.GetPTXSize : j->nvrtc.GetCUBINSize)(p->program, &bytes) != 0)
         throw_log(j, p);
-    uint64_t padded = (bytes + sizeof padded - 1) / sizeof padded * sizeof padded;
-    char *cubin = JI_NEW(&j->arena, char, padded);
-    if (j->nvrtc.GetCUBIN(p->program, cubin) != 0)
+    char *module = JI_NEW(&j->arena, char, bytes);
+    if ((is_ptx ? j->nvrtc.GetPTX : j->nvrtc.GetCUBIN)(p->program, module) != 0)
         throw_log(j, p);
-    ji_text_add(&j->binary, &padded, sizeof padded);
-    ji_text_add(&j->binary, cubin, padded);
+    ji_cuda_add_module(&j->binary, module, bytes);
 }
 
 static void run_job(void *context) {
@@ -169,13 +174,13 @@ static void run_job(void *context) {
     create_programs(j);
     ji_parallel_for(j->part_count, compile_part, j);
     for (int32_t i = 0; i < j->part_count; i++)
-        collect_cubin(j, &j->parts[i]);
+        collect_module(j, &j->parts[i]);
 }
 
-ji_status ji_cuda_compile(const ji_settings *settings, const char *source,
-                          ji_status (*keep)(void *keeper, const void *binary, size_t bytes),
-                          void *keeper) {
-    job j = {.settings = settings, .source = source, .binary.arena = &j.arena};
+ji_status ji_cuda_build(const ji_settings *settings, const char *source, ji_cuda_order *order,
+                        ji_status (*keep)(void *keeper, const void *binary, size_t bytes),
+                        void *keeper) {
+    job j = {.settings = settings, .source = source, .order = order, .binary.arena = &j.arena};
     if (ji_nvrtc_open(settings, &j.nvrtc) != JI_OK)
         return ji_last_status();
     ji_nvrtc_load_builtins(&j.nvrtc);
@@ -188,4 +193,14 @@ ji_status ji_cuda_compile(const ji_settings *settings, const char *source,
         status = keep(keeper, j.binary.data, j.binary.length);
     ji_arena_free(&j.arena);
     return status;
+}
+
+ji_status ji_cuda_compile(const ji_settings *settings, const char *source,
+                          ji_status (*keep)(void *keeper, const void *binary, size_t bytes),
+                          void *keeper) {
+    ji_cuda_target target;
+    if (ji_cuda_target_of(settings, &target) != JI_OK)
+        return ji_last_status();
+    ji_cuda_order order = {target.architecture, .most_modules = settings->threads};
+    return ji_cuda_build(settings, source, &order, keep, keeper);
 }

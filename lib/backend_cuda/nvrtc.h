@@ -15,6 +15,8 @@ typedef struct nvrtc_program_object *nvrtc_program;
     X(GetProgramLog, nvrtc_program, char *)                                                        \
     X(GetCUBINSize, nvrtc_program, size_t *)                                                       \
     X(GetCUBIN, nvrtc_program, char *)                                                             \
+    X(GetPTXSize, nvrtc_program, size_t *)                                                         \
+    X(GetPTX, nvrtc_program, char *)                                                               \
     X(DestroyProgram, nvrtc_program *)                                                             \
     X(Version, int *, int *)
 

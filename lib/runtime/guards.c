@@ -113,15 +113,21 @@ static int64_t guard_for(int64_t size, const int64_t *earlier) {
     return size >= 2 ? JI_TRACE_FROM_2 : JI_TRACE_FROM_0;
 }
 
+static ji_signature *new_signature(int32_t count) {
+    ji_signature *signature =
+        ji_allocate_zeroed(sizeof *signature + count * sizeof(ji_input_guard));
+    if (signature)
+        signature->count = count;
+    return signature;
+}
+
 ji_signature *ji_guards_for(const ji_interface *ports, ji_tensor *const *inputs,
                             bool inputs_overlap, int32_t earlier_count,
                             const ji_signature *earlier) {
     int32_t count = ports->inputs.count;
-    ji_signature *signature =
-        ji_allocate_zeroed(sizeof *signature + count * sizeof(ji_input_guard));
+    ji_signature *signature = new_signature(count);
     if (!signature)
         return NULL;
-    signature->count = count;
     signature->inputs_overlap = inputs_overlap;
     bool generic = earlier_count >= 2;
     for (int32_t i = 0; i < count; i++) {
@@ -134,6 +140,21 @@ ji_signature *ji_guards_for(const ji_interface *ports, ji_tensor *const *inputs,
             bool is_free = generic || !(ports->inputs.items[i].traced_axes >> axis & 1);
             guard->sizes[axis] =
                 is_free ? JI_TRACE_FROM_0 : guard_for(inputs[i]->shape[axis], before);
+        }
+    }
+    return signature;
+}
+
+ji_signature *ji_guards_for_declared(const ji_interface *ports) {
+    ji_signature *signature = new_signature(ports->inputs.count);
+    for (int32_t i = 0; signature && i < signature->count; i++) {
+        ji_input_guard *guard = &signature->inputs[i];
+        guard->dtype = ports->inputs.items[i].dtype;
+        guard->rank = ports->inputs.items[i].rank;
+        guard->layout.dense = true;
+        for (int32_t axis = 0; axis < guard->rank; axis++) {
+            guard->sizes[axis] = JI_TRACE_FROM_0;
+            guard->layout.order[axis] = (int8_t)axis;
         }
     }
     return signature;

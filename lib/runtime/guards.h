@@ -22,6 +22,9 @@ ji_signature *ji_guards_for(const ji_interface *ports, ji_tensor *const *inputs,
                             bool inputs_overlap, int32_t earlier_count,
                             const ji_signature *earlier);
 
+/* The same for contiguous inputs of the declared dtypes and ranks, and of any sizes. */
+ji_signature *ji_guards_for_declared(const ji_interface *ports);
+
 void ji_print_signature(ji_text *text, const ji_signature *signature);
 
 /* The addresses from a tensor's first byte to just past its last. */

@@ -59,3 +59,16 @@ bool ji_plan_unpack(ji_plan *plan, void *block, size_t bytes) {
     JI_PLAN_TABLES(TAKE)
     return !r.failed && r.left == 0;
 }
+
+static bool has_launch(int32_t count, const ji_step *steps) {
+    for (int32_t i = 0; i < count; i++) {
+        if (steps[i].kind == JI_STEP_LAUNCH)
+            return true;
+    }
+    return false;
+}
+
+bool ji_plan_has_launches(const ji_plan *plan) {
+    return has_launch(plan->preparation.count, plan->preparation.items) ||
+           has_launch(plan->steps.count, plan->steps.items);
+}

@@ -82,4 +82,6 @@ void *ji_plan_pack(const ji_plan *plan, size_t *bytes);
 /* Points a plan into such a block. Returns false if its tables do not add up to `bytes`. */
 bool ji_plan_unpack(ji_plan *plan, void *block, size_t bytes);
 
+bool ji_plan_has_launches(const ji_plan *plan);
+
 #endif
