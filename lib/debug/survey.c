@@ -193,12 +193,13 @@ char *ji_describe_variant(ji_program *program, int32_t variant, void (*describe)
     inquiry q = {.describe = describe};
     q.survey = (ji_survey){
         .recorded = program->graph, .fuses = program->settings.fuse, .question = question};
-    pthread_rwlock_rdlock(&program->binding);
+    ji_share share;
+    ji_binding_share(&program->binding, &share);
     int32_t count = ji_program_variant_count(program);
     if (variant == -1 && count == 0)
         inquire_ahead(program, &q);
     else
         inquire_of_variant(program, variant == -1 ? count - 1 : variant, &q);
-    pthread_rwlock_unlock(&program->binding);
+    ji_binding_unshare(&share);
     return q.answer;
 }

@@ -160,6 +160,16 @@ ji_executable *ji_executable_open(const ji_environment *environment, void *block
     return e;
 }
 
+/* A stream that has recorded a run may still repeat it, with what was prepared. */
+void ji_executable_retire(ji_executable *e) {
+    free_workspaces(e, e->idle);
+    e->idle = NULL;
+    if (!e->recorded) {
+        free_slots(e, e->prepared);
+        e->prepared = NULL;
+    }
+}
+
 void ji_executable_close(ji_executable *e) {
     if (!e)
         return;

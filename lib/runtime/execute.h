@@ -59,6 +59,9 @@ typedef struct ji_executable {
 ji_executable *ji_executable_open(const ji_environment *environment, void *block, size_t bytes);
 void ji_executable_close(ji_executable *e);
 
+/* Frees the memory of one that will never run again. Its plan stays, for its texts. */
+void ji_executable_retire(ji_executable *e);
+
 /* Computes all that depends on the weights alone. No run may be in progress. It waits for
  * the stream, so that any other may use the results. */
 ji_status ji_executable_prepare(ji_executable *e, void *stream);

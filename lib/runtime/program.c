@@ -108,7 +108,7 @@ ji_program *ji_program_new(const ji_origin *origin, const ji_settings *settings)
     if (!program)
         return NULL;
     program->origin = origin;
-    pthread_rwlock_init(&program->binding, NULL);
+    ji_binding_init(&program->binding);
     pthread_mutex_init(&program->compiling, NULL);
     if (set_up(program, settings) == JI_OK)
         return program;
@@ -149,7 +149,7 @@ void ji_program_free(ji_program *program) {
     if (program->origin->release)
         program->origin->release(program);
     ji_arena_free(&program->arena);
-    pthread_rwlock_destroy(&program->binding);
+    ji_binding_destroy(&program->binding);
     pthread_mutex_destroy(&program->compiling);
     ji_release(program);
 }
@@ -173,8 +173,10 @@ static ji_tensor *fit_weight(const ji_program *program, const ji_weight_port *po
 }
 
 /* Exchanges `count` of the bound tensors, from `first` on, with the given ones. */
-static void swap_weights(ji_program *program, int32_t first, int32_t count, ji_tensor **tensors) {
-    pthread_rwlock_wrlock(&program->binding);
+static ji_status swap_weights(ji_program *program, int32_t first, int32_t count,
+                              ji_tensor **tensors) {
+    if (ji_binding_take(&program->binding) != JI_OK)
+        return ji_last_status();
     for (int32_t i = 0; i < count; i++) {
         ji_tensor *old = program->environment.weights[first + i];
         bool is_live = program->ports.weights.items[first + i].is_live;
@@ -185,7 +187,12 @@ static void swap_weights(ji_program *program, int32_t first, int32_t count, ji_t
         program->environment.weights[first + i] = tensors[i];
         tensors[i] = old;
     }
-    pthread_rwlock_unlock(&program->binding);
+    for (ji_variant *variant = program->variants; variant; variant = variant->next) {
+        if (variant->retired)
+            ji_executable_retire(variant->executable);
+    }
+    ji_binding_give_back(&program->binding);
+    return JI_OK;
 }
 
 ji_status ji_program_bind(ji_program *program, const char *name, ji_tensor *tensor) {
@@ -203,9 +210,9 @@ ji_status ji_program_bind(ji_program *program, const char *name, ji_tensor *tens
     ji_tensor *fitted = fit_weight(program, port, tensor);
     if (!fitted)
         return ji_last_status();
-    swap_weights(program, place, 1, &fitted);
+    ji_status status = swap_weights(program, place, 1, &fitted);
     ji_tensor_free(fitted);
-    return JI_OK;
+    return status;
 }
 
 static ji_tensor *find_weight(const ji_program *program, ji_safetensors *set, int32_t place) {
@@ -244,7 +251,7 @@ ji_status ji_program_bind_all(ji_program *program, ji_safetensors *weights) {
         return ji_last_status();
     ji_status status = ji_program_find_weights(program, weights, tensors);
     if (status == JI_OK)
-        swap_weights(program, 0, count, tensors);
+        status = swap_weights(program, 0, count, tensors);
     free_tensors(count, tensors);
     return status;
 }
@@ -259,14 +266,17 @@ ji_status ji_program_bind_extern(ji_program *program, const char *name,
     binding->function = function;
     binding->context = context;
     memcpy(binding->name, name, strlen(name) + 1);
-    pthread_rwlock_wrlock(&program->binding);
+    if (ji_binding_take(&program->binding) != JI_OK) {
+        ji_release(binding);
+        return ji_last_status();
+    }
     ji_extern_binding **link = &program->environment.externs;
     while (*link && strcmp((*link)->name, name) != 0)
         link = &(*link)->next;
     binding->next = *link ? (*link)->next : NULL;
     ji_release(*link);
     *link = binding;
-    pthread_rwlock_unlock(&program->binding);
+    ji_binding_give_back(&program->binding);
     return JI_OK;
 }
 

@@ -2,6 +2,7 @@
 #ifndef JI_PROGRAM_H
 #define JI_PROGRAM_H
 
+#include "runtime/binding.h"
 #include "runtime/execute.h"
 #include "runtime/guards.h"
 #include "settings.h"
@@ -46,7 +47,7 @@ struct ji_program {
     ji_environment environment;
     int32_t constant_count;
     _Atomic(ji_variant *) variants;
-    pthread_rwlock_t binding;  /* runs read; binding writes */
+    ji_binding_lock binding;
     pthread_mutex_t compiling; /* for adding a variant, or preparing one */
     _Atomic(int64_t) counts[JI_COUNTERS];
 };

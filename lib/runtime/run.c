@@ -95,6 +95,27 @@ static ji_status check_output(const ji_program *program, const ji_run_spec *run,
     return JI_OK;
 }
 
+/* A model has many weights, so each is first held against the span of all the given outputs. */
+static ji_status check_weights_apart(const ji_program *program, const ji_run_spec *run) {
+    ji_extent span = {UINTPTR_MAX, 0};
+    for (int32_t i = 0; i < run->output_count; i++) {
+        ji_extent room = run->outputs[i] ? room_of(run->outputs[i]) : span;
+        span = (ji_extent){JI_MIN(span.begin, room.begin), JI_MAX(span.end, room.end)};
+    }
+    for (int32_t i = 0; span.end && i < program->ports.weights.count; i++) {
+        const ji_tensor *tensor = program->environment.weights[i];
+        ji_extent extent = tensor ? ji_extent_of(tensor) : (ji_extent){0, 0};
+        for (int32_t j = 0; j < run->output_count && ji_extents_meet(extent, span); j++) {
+            const ji_weight_port *port = &program->ports.weights.items[i];
+            if (run->outputs[j] && ji_extents_meet(extent, room_of(run->outputs[j])))
+                return ji_fail(JI_ERROR_ARGUMENT, "output \"%s\" shares memory with %s \"%s\"",
+                               program->ports.outputs.items[j],
+                               port->is_live ? "parameter" : "weight", port->name);
+        }
+    }
+    return JI_OK;
+}
+
 static ji_status check_tensors(const ji_program *program, const ji_run_spec *run) {
     const ji_interface *ports = &program->ports;
     ji_status status = JI_OK;
@@ -116,10 +137,13 @@ static ji_status run_in_order(ji_request *r) {
     ji_status status = check_tensors(program, r->run);
     if (status != JI_OK)
         return status;
-    pthread_rwlock_rdlock(&program->binding);
+    ji_share share;
+    ji_binding_share(&program->binding, &share);
     r->inputs_overlap = updates_overlap(program, r->run->inputs);
-    status = program->origin->watch ? program->origin->watch(r) : ji_serve(r);
-    pthread_rwlock_unlock(&program->binding);
+    status = check_weights_apart(program, r->run);
+    if (status == JI_OK)
+        status = program->origin->watch ? program->origin->watch(r) : ji_serve(r);
+    ji_binding_unshare(&share);
     return status;
 }
 
