@@ -168,6 +168,10 @@ int main(int count, char **arguments) {
         double seconds = bench_compile_once(0);
         return fwrite(&seconds, sizeof seconds, 1, stdout) != 1;
     }
+    if ((count == 2 || count == 4) && strcmp(arguments[1], BENCH_LONG_GRAPH) == 0) {
+        bench_long_graph(arguments[2], arguments[count - 1]);
+        return 0;
+    }
     filters = arguments + 1;
     const bench_loops *loops = choose_loops();
     printf("jitind %s on %s. The peers are hand-fused loops, and for linear as many bare FMAs.\n",
@@ -175,6 +179,7 @@ int main(int count, char **arguments) {
     bench_swiglu(loops);
     bench_linear(loops);
     bench_latency();
+    bench_scaling();
     if (printed_rows == 0)
         fputs("bench: no row's name holds every argument\n", stderr);
     return printed_rows == 0;

@@ -64,9 +64,15 @@ void bench_call_free(bench_call *call);
 void bench_swiglu(const bench_loops *loops);
 void bench_linear(const bench_loops *loops);
 void bench_latency(void);
+void bench_scaling(void);
 
 /* The benchmark starts itself with this argument to time a process's first compile. */
 #define BENCH_FIRST_COMPILE "--first-compile"
 double bench_compile_once(int serial);
+
+/* With this, a shape's name and a number of nodes, it takes one long graph through its life, for a
+ * tool to count. With this alone it lists the shapes. */
+#define BENCH_LONG_GRAPH "--long-graph"
+void bench_long_graph(const char *name, const char *nodes);
 
 #endif

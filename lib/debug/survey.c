@@ -1,8 +1,6 @@
 /* Scheduling a variant again, to say what is in its kernels. A plan does not keep that. */
 #include "debug/survey.h"
 
-#include <stdlib.h>
-
 #include "compile.h"
 #include "runtime/printable.h"
 
@@ -24,31 +22,10 @@ const char *ji_op_title(const ji_survey *s, int32_t id) {
 
 /* ---- Kernels */
 
-static int compare_numbers(const void *a, const void *b) {
-    return *(const int32_t *)a - *(const int32_t *)b;
-}
-
-/* By node id: whether it is only a literal, perhaps cast or broadcast. Equal calls are one node, so
- * a number that two ops decompose to would put the first of them in the second's kernel. */
-static const bool *find_numbers(const ji_loops *l) {
-    bool *numbers = JI_NEW(l->arena, bool, l->graph->nodes.count);
-    for (int32_t id = 0; id < l->graph->nodes.count; id++) {
-        ji_value node = l->graph->nodes.items[id];
-        bool passes_on = node->op == JI_OP_CAST || node->op == JI_OP_RESHAPE ||
-                         (node->op == JI_OP_EXPAND && node->origin != JI_OP_FULL);
-        numbers[id] = node->op == JI_OP_LITERAL || (passes_on && numbers[node->inputs[0]->id]);
-    }
-    return numbers;
-}
-
-static void find_ops(ji_survey *s, ji_surveyed_kernel *k, const bool *numbers) {
-    for (int32_t i = 0; i < k->kernel->nodes.count; i++) {
-        ji_value node = k->kernel->nodes.items[i];
-        if (!numbers[node->id] && !ji_has_number(k->ops, node->origin_id))
-            JI_PUSH(s->l->arena, k->ops, node->origin_id);
-    }
-    if (k->ops.count)
-        qsort(k->ops.items, (size_t)k->ops.count, sizeof *k->ops.items, compare_numbers);
+static void find_ops(ji_survey *s, ji_surveyed_kernel *k) {
+    ji_value_list origins = ji_kernel_origins(s->l, k->kernel);
+    for (int32_t i = 0; i < origins.count; i++)
+        JI_PUSH(s->l->arena, k->ops, origins.items[i]->origin_id);
 }
 
 static void add_flows(ji_survey *s, ji_surveyed_kernel *k, const ji_buffer *buffer, bool reads) {
@@ -117,11 +94,10 @@ static void survey_kernels(ji_loops *l, void *context) {
     s->count = l->kernels.count;
     s->kernels = JI_NEW(l->arena, ji_surveyed_kernel, s->count);
     s->writers = JI_NEW(l->arena, ji_number_list, l->buffers.count);
-    const bool *numbers = find_numbers(l);
     for (int32_t i = 0; i < s->count; i++) {
         s->kernels[i].kernel = l->kernels.items[i];
         s->kernels[i].title = ji_format(l->arena, "#%d", i);
-        find_ops(s, &s->kernels[i], numbers);
+        find_ops(s, &s->kernels[i]);
         find_flows(s, i);
     }
     add_names(s, q->plan);

@@ -209,8 +209,12 @@ ji_value ji_graph_append(ji_graph *g, const ji_node *call) {
 
     ji_value_list *list = list_of(g, node->op);
     ji_map *names = names_of(g, node->op);
-    if (list)
+    if (list) {
+        node->place = list->count;
         JI_PUSH(arena, *list, node);
+    }
+    if (node->op == JI_OP_UPDATE)
+        ji_map_at(arena, &g->updated, &node->inputs[0]->id, sizeof node->id);
     if (names)
         ji_map_at(arena, names, node->name, strlen(node->name))->pointer = node;
     if (earlier)

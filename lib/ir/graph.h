@@ -128,6 +128,7 @@ typedef struct ji_node {
     /* What appending adds. */
     ji_graph *graph;
     int32_t id;
+    int32_t place;     /* in the graph's list of inputs, of weights, of outputs or of updates */
     ji_op origin;      /* the recorded op that this one was decomposed from */
     int32_t origin_id; /* that op's id, in a specialised or a decomposed graph */
     bool typed;
@@ -158,6 +159,7 @@ struct ji_graph {
     ji_map required; /* their conditions, so that each is listed once */
     ji_map calls;    /* pure nodes by their call, so that a repeated call gives the same node */
     ji_map texts;    /* of expressions, numbered for `calls` */
+    ji_map updated;  /* the inputs that have an UPDATE, by id */
     ji_map dim_names;
     ji_map input_names;
     ji_map output_names;

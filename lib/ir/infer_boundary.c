@@ -83,11 +83,8 @@ static void infer_update(ji_inference *t) {
     ji_value target = t->inputs[0];
     if (target->op != JI_OP_INPUT || target->attrs[JI_INPUT_IS_SCALAR])
         ji_refuse(t, JI_ERROR_ARGUMENT, "only an input that is not a scalar can be updated");
-    for (int32_t i = 0; i < t->g->updates.count; i++) {
-        ji_value other = t->g->updates.items[i];
-        if (other != t->node && other->inputs[0] == target)
-            ji_refuse(t, JI_ERROR_ARGUMENT, "input \"%s\" is already updated", target->name);
-    }
+    if (ji_map_find(&t->g->updated, &target->id, sizeof target->id))
+        ji_refuse(t, JI_ERROR_ARGUMENT, "input \"%s\" is already updated", target->name);
     if (!t->node->typed)
         return;
     ji_require_broadcast(t, t->inputs[1], target->rank, target->shape, "the value");

@@ -171,7 +171,6 @@ typedef struct ji_loops {
     ji_kernel_list kernels; /* in an order that they can run in */
     JI_ARRAY(ji_size_definition) definitions;
     JI_ARRAY(ji_size_check) checks; /* a symbol's bounds hold once the checks before it have */
-    JI_ARRAY(const char *) notes;   /* why kernels were not fused */
     JI_ARRAY(const ji_formula *) formulas;
     JI_ARRAY(ji_refusal) refusals;
 
@@ -271,6 +270,9 @@ const ji_scalar *ji_forwarded(ji_substitution *s, const ji_scalar *load);
 void ji_kernel_simplify(ji_loops *l, ji_kernel *k);
 
 /* ---- loops_print.c, loops_verify.c */
+
+/* A node for each recorded op that the kernel computes, in the order of the record. */
+ji_value_list ji_kernel_origins(ji_loops *l, const ji_kernel *k);
 
 const char *ji_storage_name(ji_storage storage);
 const char *ji_buffer_label(ji_loops *l, const ji_buffer *buffer); /* safe inside a C comment */

@@ -3,6 +3,10 @@
 
 #include "ir/loops.h"
 
+enum {
+    MOST_WRAPPINGS = 4 /* that a decomposition puts round a literal */
+};
+
 const char *ji_storage_name(ji_storage storage) {
     static const char *const names[] = {"input",  "weight",    "constant",
                                         "output", "temporary", "prepared"};
@@ -19,11 +23,40 @@ const char *ji_buffer_label(ji_loops *l, const ji_buffer *buffer) {
     return text.data;
 }
 
+/* A literal, perhaps cast or broadcast. Equal calls are one node, so a number that two ops
+ * decompose to would put the first of them in the second's kernel. */
+static bool is_mere_number(ji_value node) {
+    for (int32_t steps = 0; steps < MOST_WRAPPINGS; steps++) {
+        if (node->op == JI_OP_CAST || node->op == JI_OP_RESHAPE ||
+            (node->op == JI_OP_EXPAND && node->origin != JI_OP_FULL))
+            node = node->inputs[0];
+    }
+    return node->op == JI_OP_LITERAL;
+}
+
+ji_value_list ji_kernel_origins(ji_loops *l, const ji_kernel *k) {
+    ji_value_list list = {0};
+    for (int32_t i = 0; i < k->nodes.count; i++) {
+        ji_value node = k->nodes.items[i];
+        int32_t at = list.count;
+        while (at > 0 && list.items[at - 1]->origin_id > node->origin_id)
+            at--;
+        if (is_mere_number(node) || (at > 0 && list.items[at - 1]->origin_id == node->origin_id))
+            continue;
+        JI_PUSH(l->arena, list, node);
+        for (int32_t j = list.count - 1; j > at; j--)
+            list.items[j] = list.items[j - 1];
+        list.items[at] = node;
+    }
+    return list;
+}
+
 const char *ji_kernel_label(ji_loops *l, const ji_kernel *k) {
     ji_text text = {.arena = l->arena};
     bool named[JI_OP_COUNT] = {false};
-    for (int32_t i = 0; i < k->nodes.count; i++) {
-        ji_op op = k->nodes.items[i]->origin;
+    ji_value_list origins = ji_kernel_origins(l, k);
+    for (int32_t i = 0; i < origins.count; i++) {
+        ji_op op = origins.items[i]->origin;
         if (!named[op])
             ji_print(&text, "%s%s", text.length ? ", " : "", ji_ops[op].name);
         named[op] = true;
@@ -88,8 +121,6 @@ void ji_print_loops(ji_text *text, ji_loops *l) {
     }
     for (int32_t i = 0; i < l->kernels.count; i++)
         print_kernel(text, l, l->kernels.items[i]);
-    for (int32_t i = 0; i < l->notes.count; i++)
-        ji_print(text, "%s%s\n", i ? "" : "\n", l->notes.items[i]);
     for (int32_t i = 0; i < l->refusals.count; i++) {
         ji_refusal r = l->refusals.items[i];
         ji_print(text, "%s(%s) is not fused into (%s): %s\n", i ? "" : "\n",

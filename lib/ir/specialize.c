@@ -17,9 +17,12 @@ typedef struct specialization {
     ji_graph *to;
 } specialization;
 
+/* It halves the path as it goes, so that no tree stays deep. */
 static int32_t root_of(const specialization *s, int32_t size) {
-    while (s->sizes[size].parent != size)
+    while (s->sizes[size].parent != size) {
+        s->sizes[size].parent = s->sizes[s->sizes[size].parent].parent;
         size = s->sizes[size].parent;
+    }
     return size;
 }
 
@@ -68,11 +71,10 @@ static void replay_nodes(void *context) {
 /* The place among `sizes` of a symbol that is an input's traced size, or -1. */
 static int32_t place_of(const specialization *s, ji_expr e) {
     const ji_symbol *symbol = ji_expr_as_symbol(&s->to->exprs, e);
-    for (int32_t i = 0; symbol && i < s->to->inputs.count; i++) {
-        if (symbol->owner == s->to->inputs.items[i])
-            return root_of(s, i * JI_MAX_RANK + symbol->axis);
-    }
-    return -1;
+    ji_value owner = symbol ? symbol->owner : NULL;
+    if (!owner || owner->op != JI_OP_INPUT)
+        return -1;
+    return root_of(s, owner->place * JI_MAX_RANK + symbol->axis);
 }
 
 /* Takes note of a requirement of the form a - b == 0 or a - constant == 0. */

@@ -198,6 +198,42 @@ function tests.settings()
     jitind.set_settings({ threads = 0 })
 end
 
+function tests.expressions_and_overrides()
+    local program = compile("f32", "n", function(x, g)
+        return x:expression("x * y + z", 2, x), g:expression("x0 > 4", { x }, "bool")
+    end)
+    local sums, flags = program({ 4, 8 })
+    check_equal(sums, { 12, 24 })
+    check_equal(flags, { false, true })
+    jitind.override("relu", "x + 1")
+    program = compile("f32", "n", function(x) return x:relu() end)
+    jitind.override("relu", nil)
+    check_equal(program({ -3 }), { -2 })
+    check_equal(jitind.get_setting("overrides"), "")
+    check_error("did you mean 'relu'", jitind.override, "rellu", "x")
+end
+
+function tests.custom_ops()
+    jitind.custom_op("reverse_and_count", function(x)
+        return x, { dtype = "i32", shape = {} }
+    end, function(x, reversed, count)
+        assert(x.shape[1] > 0, "there is nothing to reverse")
+        for i = 0, x.shape[1] - 1 do
+            reversed.data[i] = x.data[x.shape[1] - 1 - i]
+        end
+        count.data[0] = x.shape[1]
+    end)
+    local program = compile("f32", "n", function(x, g)
+        local reversed = g:custom("reverse_and_count", { x * 2 })
+        return reversed + reversed:custom_output(1)
+    end)
+    check_equal(program({ 1, 2, 3 }), { 9, 7, 5 })
+    check_equal(program({ 1, 2 }), { 6, 4 })
+    check_error("nothing to reverse", program, jitind.zeros({ 0 }))
+    local g = jitind.graph()
+    check_error("the nearest is", g.custom, g, "reverse", {})
+end
+
 local names, failed = {}, 0
 for name in pairs(tests) do
     names[#names + 1] = name
