@@ -2,6 +2,7 @@
  */
 #include <dlfcn.h>
 #include <limits.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -104,13 +105,23 @@ static ji_status offer_names(const char *path) {
                               : "link a static host with the flags of `pkg-config jitind-static`");
 }
 
+/* dlopen maps segments without looking at the file's length, and would then die of SIGBUS. */
+static bool is_cut_short(ji_mapping file) {
+    const ElfW(Ehdr) *header = (const void *)file.data;
+    if (file.bytes < sizeof *header || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
+        return false;
+    size_t sections = (size_t)header->e_shnum * header->e_shentsize; /* their table comes last */
+    return header->e_shoff > file.bytes || sections > file.bytes - header->e_shoff;
+}
+
 static ji_status hash_file(const char *path, uint64_t *hash) {
     ji_mapping file;
     if (ji_mapping_open(path, &file) != JI_OK)
         return ji_last_status();
     *hash = ji_hash64(file.data, file.bytes);
+    bool is_whole = !is_cut_short(file);
     ji_mapping_close(file);
-    return JI_OK;
+    return is_whole ? JI_OK : ji_fail(JI_ERROR_FORMAT, "the plug-in '%s' is cut short", path);
 }
 
 /* One that fails may have registered something already, so it stays, and stays in the key. */

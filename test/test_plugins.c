@@ -107,6 +107,9 @@ TEST(plugins_of_a_program_are_loaded_and_it_lists_them_all) {
 TEST(plugins_that_cannot_be_loaded_say_why) {
     const char *text = test_path(test_folder(), "text.so");
     test_write_file(text, "words", 5);
+    const char *part = copy_of(SCALAR, "part.so", 0);
+    CHECK(truncate(part, 5000) == 0);
+    CHECK_ERROR(ji_plugin_load(part), JI_ERROR_FORMAT, "cut short");
     CHECK_ERROR(ji_plugin_load(NULL), JI_ERROR_ARGUMENT, "NULL");
     CHECK_ERROR(ji_plugin_load("absent.so"), JI_ERROR_IO, "absent.so");
     CHECK_ERROR(ji_plugin_load(test_folder()), JI_ERROR_IO, "not a regular file");
