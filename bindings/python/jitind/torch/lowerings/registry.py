@@ -115,7 +115,8 @@ def register_lowering(op: Any, lowering: str | Lowering | None) -> None:
     op = op._opoverload if isinstance(op, torch.library.CustomOpDef) else op
     if not isinstance(op, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
         raise jitind.ArgumentError(f"expected a custom op or one under torch.ops, not {op!r}")
-    overloads = [op] if isinstance(op, torch._ops.OpOverload) else op.op_overloads()
+    is_packet = isinstance(op, torch._ops.OpOverloadPacket)
+    overloads = [getattr(op, name) for name in op.overloads()] if is_packet else [op]
     if all(overload._schema.is_mutable for overload in overloads):
         raise jitind.UnsupportedError(f"{op} changes its arguments, so it cannot have a lowering")
     if lowering is None:
