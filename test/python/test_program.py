@@ -168,6 +168,25 @@ def test_weights_live_as_long_as_they_are_bound():
 # ---- Callbacks
 
 
+def test_a_lazily_negated_tensor_is_refused():
+    torch = pytest.importorskip("torch", minversion="2.10")
+    program = compile_one(lambda g, x: g.abs(x) + x, jitind.f32)
+    negated = torch.tensor([1 + 2j, 3 + 4j]).conj().imag
+    with pytest.raises(jitind.UnsupportedError, match="resolve_neg"):
+        program(negated)
+    assert program(negated.resolve_neg())[0].tolist() == [0, 0]
+
+
+def test_names_that_are_not_utf8_can_be_read():
+    g = jitind.Graph()
+    g.output("y", -g.input("NAME", jitind.f64, "?"))
+    program = jitind.Graph.from_text(g.to_text().replace("NAME", "\\xff")).compile()
+    program(np.ones(2))
+    program(np.ones(3))
+    assert program.input_names == ("\\xff",)
+    assert "\\xff" in program.sources[0] and "\\xff" in program.reasons[1]
+
+
 def test_an_extern_is_called_and_counted():
     program, kept = compile_extern(), []
     program.bind_extern("host", lambda x: kept.append(x) or x[::-1])

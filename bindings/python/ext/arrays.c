@@ -180,6 +180,29 @@ static ji_tensor *from_number(ji_dtype dtype, const void *number) {
     return checked(tensor);
 }
 
+/* PyTorch negates x.conj().imag lazily, and DLPack cannot say so. The parts of complex numbers are
+ * never adjacent, which spares most arrays the question. */
+static bool is_negated(PyObject *object, const ji_tensor *tensor) {
+    for (int32_t axis = 0; axis < ji_tensor_rank(tensor); axis++)
+        if (ji_tensor_strides(tensor)[axis] == 1 && ji_tensor_shape(tensor)[axis] > 1)
+            return false;
+    if (ji_tensor_dtype(tensor) < JI_F16)
+        return false;
+    PyObject *answer = PyObject_CallMethod(object, "is_neg", NULL);
+    bool negated = answer == Py_True;
+    Py_XDECREF(answer);
+    PyErr_Clear();
+    return negated;
+}
+
+static ji_tensor *from_dlpack(PyObject *object) {
+    const ji_py_exchange *exchange = ji_py_exchange_of((PyObject *)Py_TYPE(object));
+    if (!exchange)
+        return from_method(object);
+    DLManagedTensorVersioned *managed = NULL;
+    return exchange->from_object(object, &managed) == 0 ? from_managed(managed) : NULL;
+}
+
 ji_tensor *ji_py_to_tensor(PyObject *object) {
     if (Py_IS_TYPE(object, ji_py_tensor_type))
         return ji_tensor_retain(ji_py_unwrap_tensor(object));
@@ -191,11 +214,12 @@ ji_tensor *ji_py_to_tensor(PyObject *object) {
         return from_number(JI_I64, &(int64_t){PyLong_AsLongLong(object)});
     if (PyFloat_Check(object))
         return from_number(JI_F64, &(double){PyFloat_AsDouble(object)});
-    const ji_py_exchange *exchange = ji_py_exchange_of((PyObject *)Py_TYPE(object));
-    if (!exchange)
-        return from_method(object);
-    DLManagedTensorVersioned *managed = NULL;
-    return exchange->from_object(object, &managed) == 0 ? from_managed(managed) : NULL;
+    ji_tensor *tensor = from_dlpack(object);
+    if (!tensor || !is_negated(object, tensor))
+        return tensor;
+    ji_tensor_free(tensor);
+    ji_py_raise_as(JI_ERROR_UNSUPPORTED, "a tensor is negated lazily: call resolve_neg()");
+    return NULL;
 }
 
 bool ji_py_to_tensors(PyObject *tuple, int32_t count, ji_tensor **tensors) {

@@ -348,7 +348,9 @@ static PyObject *list_texts(PyObject *self, int32_t (*count_of)(const ji_program
     PyObject *tuple = PyTuple_New(count);
     for (int32_t i = 0; tuple && i < count; i++) {
         const char *text = text_of(unwrap(self), i);
-        PyObject *item = text ? PyUnicode_FromString(text) : ji_py_raise();
+        PyObject *item =
+            text ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace")
+                 : ji_py_raise();
         if (!item || PyTuple_SetItem(tuple, i, item) < 0)
             Py_CLEAR(tuple);
     }
