@@ -7,7 +7,7 @@ from typing import Any
 from jitind import _native
 from jitind._enums import Alignment, Causal, Combine, DType, Filter, PadMode
 from jitind._native import Tensor
-from jitind.devices import synchronize
+from jitind.devices import list_devices, load_plugin, synchronize, to_device
 from jitind.dtypes import as_dtype
 from jitind.errors import (
     AccuracyError,
@@ -84,10 +84,13 @@ __all__ = [
     "i32",
     "i64",
     "jit",
+    "list_devices",
+    "load_plugin",
     "metrics",
     "profile",
     "set_settings",
     "synchronize",
+    "to_device",
     "u8",
     "u16",
     "u32",
