@@ -57,27 +57,45 @@ static int32_t phase_of_shape(ji_planner *p, int32_t rank, const ji_expr *shape)
     return latest;
 }
 
-static void add_output(ji_planner *p, const ji_buffer *buffer, int32_t phase) {
+static void add_output(ji_planner *p, const ji_buffer *buffer) {
     ji_value output = p->l->graph->outputs.items[buffer->slot];
-    if (phase_of_shape(p, output->rank, output->shape) != phase)
-        return;
     ji_step step = {.kind = JI_STEP_OUTPUT, .text = add_string(p, output->name)};
     step.buffers = ji_acquire_buffers(p, (ji_buffer_list){&buffer, 1, 1});
     step.sizes = ji_registers_for(p, output->rank, output->shape);
     ji_add_step(p, step);
 }
 
-static void start_phase(ji_planner *p, int32_t phase) {
+typedef struct opening {
+    JI_ARRAY(const ji_size_check *) checks;
+    ji_buffer_list outputs;
+} opening;
+
+/* By phase: what it opens with. Each phase but the first follows a kernel. */
+static const opening *find_openings(ji_planner *p) {
     const ji_loops *l = p->l;
+    opening *openings = JI_NEW(l->arena, opening, l->kernels.count + 1);
     for (int32_t i = 0; i < l->checks.count; i++) {
         const ji_size_check *check = &l->checks.items[i];
-        if (check->condition != 1 && ji_phase_of(p, check->condition) == phase)
-            add_check(p, check);
+        opening *o = &openings[ji_phase_of(p, check->condition)];
+        if (check->condition != 1)
+            JI_PUSH(l->arena, o->checks, check);
     }
     for (int32_t i = 0; i < l->buffers.count; i++) {
-        if (l->buffers.items[i]->storage == JI_STORAGE_OUTPUT)
-            add_output(p, l->buffers.items[i], phase);
+        const ji_buffer *buffer = l->buffers.items[i];
+        if (buffer->storage != JI_STORAGE_OUTPUT)
+            continue;
+        ji_value output = l->graph->outputs.items[buffer->slot];
+        opening *o = &openings[phase_of_shape(p, output->rank, output->shape)];
+        JI_PUSH(l->arena, o->outputs, buffer);
     }
+    return openings;
+}
+
+static void start_phase(ji_planner *p, const opening *o) {
+    for (int32_t i = 0; i < o->checks.count; i++)
+        add_check(p, o->checks.items[i]);
+    for (int32_t i = 0; i < o->outputs.count; i++)
+        add_output(p, o->outputs.items[i]);
 }
 
 /* ---- Kernels */
@@ -156,7 +174,7 @@ static void add_call(ji_planner *p, const ji_kernel *k) {
 }
 
 static void add_run_steps(ji_planner *p, const ji_module *module) {
-    int32_t phase = 0;
+    const opening *phase = find_openings(p);
     start_phase(p, phase);
     for (int32_t i = 0, next = 0; i < p->l->kernels.count; i++) {
         const ji_kernel *k = p->l->kernels.items[i];

@@ -2,6 +2,10 @@
  * which grows to the largest size asked of it. That serves sizes that depend on data as well. */
 #include "sched/planner.h"
 
+enum {
+    MOST_CANDIDATES = 64 /* of the free slots, the latest are searched for the best fit */
+};
+
 void ji_count_uses(ji_planner *p, ji_buffer_list buffers, bool frozen) {
     for (int32_t i = 0; i < buffers.count; i++) {
         ji_buffer_use *use = &p->uses[buffers.items[i]->id];
@@ -29,7 +33,8 @@ static ji_slot take_slot(ji_planner *p, ji_expr bytes) {
     int32_t best = p->free_slots.count - 1;
     if (best < 0)
         return (ji_slot){p->slot_count++, bytes};
-    for (int32_t i = best - 1; i >= 0 && slots[best].bytes != bytes; i--) {
+    int32_t oldest = JI_MAX(p->free_slots.count - MOST_CANDIDATES, 0);
+    for (int32_t i = best - 1; i >= oldest && slots[best].bytes != bytes; i--) {
         if (misfit(x, slots[i].bytes, bytes) < misfit(x, slots[best].bytes, bytes))
             best = i;
     }

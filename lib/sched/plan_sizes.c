@@ -60,8 +60,7 @@ static int32_t symbol_register(ji_planner *p, ji_expr e) {
                  owner->name);
     ji_source source = {.kind = symbol->kind, .axis = symbol->axis, .target = new_register(p, 0)};
     if (owner->op == JI_OP_INPUT) {
-        while (p->l->graph->inputs.items[source.input] != owner)
-            source.input++;
+        source.input = owner->place;
         JI_PUSH(p->l->arena, p->plan->sources, source);
     }
     return source.target;
