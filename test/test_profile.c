@@ -1,9 +1,12 @@
 /* Profiles: what they count, whom they watch, a device's own clock, and their two texts. */
 #include <jitind_backend.h>
 #include <jitind_insight.h>
+#include <jitind_package.h>
 #include <math.h>
 #include <pthread.h>
+#include <stdlib.h>
 
+#include "files.h"
 #include "json.h"
 #include "support.h"
 #include "support_device.h"
@@ -318,4 +321,50 @@ TEST(profile_trace_is_json_whatever_the_names) {
     ji_arena_free(&t.arena);
     ji_text_free(t.text);
     ji_profile_free(profile);
+}
+
+/* ---- Packages, and running out of memory */
+
+TEST(profile_sees_a_loaded_package) {
+    const char *path = test_path(test_folder(), "map.jip");
+    ji_graph *g = ji_graph_new();
+    ji_output(g, "y", layers(g, ji_input(g, "x", JI_F32, "rows, 16")));
+    CHECK_OK(ji_settings_set(NULL, "isa", "baseline"));
+    CHECK_OK(ji_package_save(g, path, NULL));
+    ji_graph_free(g);
+    subject s = {ji_program_load(path, NULL), test_tensor(1, JI_F32, JI_LIST(6, 16))};
+    CHECK(s.program && !ji_program_to_dot(s.program, -1));
+    CHECK_ERROR(ji_last_status(), JI_ERROR_UNSUPPORTED, "compile the package's graph");
+    ji_profile *profile = profile_of(s, 2);
+    CHECK_EQUAL(row_at(profile, 0).flops, 2 * 3 * 6 * 16);
+    CHECK_CONTAINS(row_at(profile, 0).ops, "cumsum");
+    ji_profile_free(profile);
+}
+
+static bool refuses;
+
+static void *allocate(JI_UNUSED void *context, size_t bytes, size_t alignment) {
+    void *memory = NULL;
+    return refuses || posix_memalign(&memory, alignment, bytes) ? NULL : memory;
+}
+
+static void release(JI_UNUSED void *context, void *memory) {
+    free(memory);
+}
+
+TEST(profile_without_memory_says_so_and_spares_the_run) {
+    CHECK_OK(ji_set_host(&(ji_host){sizeof(ji_host), .allocate = allocate, .release = release}));
+    subject s = make(map);
+    ji_tensor *y = NULL;
+    CHECK_OK(ji_run(s.program, 1, &s.x, 1, &y));
+    ji_profile *profile = started(NULL);
+    refuses = true;
+    CHECK_OK(ji_run(s.program, 1, &s.x, 1, &y));
+    CHECK(!ji_profile_table(profile) && !ji_profile_trace(profile));
+    CHECK(!ji_program_to_dot(s.program, 0) && ji_last_status() == JI_ERROR_MEMORY);
+    refuses = false;
+    CHECK_ERROR(ji_profile_stop(profile), JI_ERROR_MEMORY, "the profile lacks");
+    ji_profile_free(profile);
+    ji_tensor_free(y);
+    free_subject(s);
 }

@@ -2,6 +2,7 @@
  * kernel it tells those that are started then, so any may be stopped or freed at any time. */
 #include "runtime/profile.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "lock.h"
@@ -45,11 +46,10 @@ static const char *copy_text(ji_profile *profile, const char *text) {
     return ji_format(&profile->arena, "%s", text ? text : "");
 }
 
-/* A plan holds each of its strings once, so their places tell equal launches. */
 static int64_t *place_of(const sighting *s) {
-    const ji_step *step = s->step;
-    int64_t key[] = {s->program->environment.number, s->variant_index, step ? step->kind : -1,
-                     step ? step->text : 0, step ? step->label : 0};
+    const ji_step *steps = s->variant->executable->plan.steps.items;
+    int64_t key[] = {s->program->environment.number, s->variant_index,
+                     s->step ? s->step - steps : -1};
     return &ji_map_at(&s->profile->arena, &s->profile->places, key, sizeof key)->integer;
 }
 
@@ -65,25 +65,35 @@ static int32_t find_variant(const sighting *s) {
     return (int32_t)*place - 1;
 }
 
-static int32_t find_row(const sighting *s) {
+/* Steps with the same name and ops share a row. Returns its place, counted from 1. */
+static int64_t row_for_new_step(const sighting *s) {
     ji_profile *p = s->profile;
-    int64_t *place = place_of(s);
+    const char *strings = s->variant->executable->plan.strings.items;
+    bool is_extern = s->step->kind == JI_STEP_EXTERN;
+    ji_profile_row row = {
+        .struct_size = sizeof row,
+        .program = s->program->environment.number,
+        .variant = s->variant_index,
+        .is_extern = is_extern,
+        .device = copy_text(p, s->program->settings.device),
+        .name = copy_text(p, strings + s->step->text),
+        .ops = is_extern ? "extern" : copy_text(p, strings + s->step->label),
+        .least_ns = INT64_MAX,
+    };
+    const char *key =
+        ji_format(&p->arena, "%" PRId64 ".%d %s: %s", row.program, row.variant, row.ops, row.name);
+    int64_t *place = &ji_map_at(&p->arena, &p->named_rows, key, strlen(key))->integer;
     if (!*place) {
-        const char *strings = s->variant->executable->plan.strings.items;
-        bool is_extern = s->step->kind == JI_STEP_EXTERN;
-        ji_profile_row row = {
-            .struct_size = sizeof row,
-            .program = s->program->environment.number,
-            .variant = s->variant_index,
-            .is_extern = is_extern,
-            .device = copy_text(p, s->program->settings.device),
-            .name = copy_text(p, strings + s->step->text),
-            .ops = is_extern ? "extern" : copy_text(p, strings + s->step->label),
-            .least_ns = INT64_MAX,
-        };
         JI_PUSH(&p->arena, p->rows, row);
         *place = p->rows.count;
     }
+    return *place;
+}
+
+static int32_t find_row(const sighting *s) {
+    int64_t *place = place_of(s);
+    if (!*place)
+        *place = row_for_new_step(s);
     return (int32_t)*place - 1;
 }
 

@@ -30,7 +30,8 @@ struct ji_profile {
     bool lost_some;
 
     ji_arena arena;
-    ji_map places; /* of rows and variants, counted from 1 */
+    ji_map places; /* of rows by step, and of variants; counted from 1 */
+    ji_map named_rows;
     JI_ARRAY(ji_profile_row) rows;
     JI_ARRAY(ji_profile_variant) variants;
     JI_ARRAY(ji_profile_event) events;
