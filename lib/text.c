@@ -24,17 +24,19 @@ void ji_text_add(ji_text *text, const void *bytes, size_t length) {
     text->data[text->length] = '\0';
 }
 
+/* vsnprintf counts what does not fit a byte at a time, so its first try gets ample room. */
 void ji_vprint(ji_text *text, const char *format, va_list arguments) {
-    reserve(text, 0);
+    char line[512];
     va_list attempt;
     va_copy(attempt, arguments);
-    size_t room = text->capacity - text->length;
-    size_t length = (size_t)vsnprintf(text->data + text->length, room, format, attempt);
+    size_t length = (size_t)vsnprintf(line, sizeof line, format, attempt);
     va_end(attempt);
-    if (length >= room) {
-        reserve(text, length);
-        vsnprintf(text->data + text->length, length + 1, format, arguments);
+    if (length < sizeof line) {
+        ji_text_add(text, line, length);
+        return;
     }
+    reserve(text, length);
+    vsnprintf(text->data + text->length, length + 1, format, arguments);
     text->length += length;
 }
 
