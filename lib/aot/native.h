@@ -32,7 +32,8 @@ const ji_platform *ji_platform_here(void);
 
 /* ---- native_build.c, which the loader lacks */
 
-/* Receives the library, then any file that belongs beside it, such as one ending in ".pdb". */
+/* Receives the library, and with debug symbols its source (".c") and for Windows its ".pdb", which
+ * must be named after the instruction set. */
 typedef ji_status ji_keep_file(void *keeper, const char *suffix, const void *data, size_t bytes);
 
 /* Compiles source that the CPU backend generated. */

@@ -35,41 +35,57 @@ typedef struct build {
     toolchain tools;
     JI_ARRAY(unit *) units;
     ji_mapping library;
+    ji_mapping pdb;
 } build;
 
 /* ---- Toolchains */
 
-static toolchain linux_toolchain(const build *b) {
-    toolchain tools = {b->settings->cc, "cc", "gcc", "-fPIC", JI_CC_ELF_LINK_FLAGS};
+static toolchain linux_toolchain(build *b) {
+    const char *flags = b->settings->debug_symbol ? "-fPIC -g" : "-fPIC";
     if (b->platform == ji_platform_here())
-        return tools;
+        return (toolchain){b->settings->cc, "cc", "gcc", flags, JI_CC_ELF_LINK_FLAGS};
     if (b->platform != &ji_platforms[JI_LINUX_AARCH64])
-        ji_throw((ji_arena *)&b->cc.arena, JI_ERROR_UNSUPPORTED,
+        ji_throw(&b->cc.arena, JI_ERROR_UNSUPPORTED,
                  "code for %s can be built only on such a machine", b->platform->name);
-    tools.compiler = b->settings->cc_aarch64;
-    tools.setting = "cc_aarch64";
-    tools.packages = "gcc-aarch64-linux-gnu and libc6-dev-arm64-cross";
+    return (toolchain){b->settings->cc_aarch64, "cc_aarch64",
+                       "gcc-aarch64-linux-gnu and libc6-dev-arm64-cross", flags,
+                       JI_CC_ELF_LINK_FLAGS};
+}
+
+#define WINDOWS_FLAGS "-D_USE_MATH_DEFINES -include backend_cpu/tile/windows_runtime.h"
+#define WINDOWS_LINK_FLAGS "-shared -nostdlib -lucrt -lmingwex -lucrt -Wl,--no-insert-timestamp"
+
+/* Windows' debuggers read a PDB, which only clang with lld can write. The DLL names it without its
+ * folder, for the debugger's search path. */
+static toolchain pdb_toolchain(const build *b) {
+    return (toolchain){b->settings->cc_pdb, "cc_pdb", "clang, lld and gcc-mingw-w64-x86-64",
+                       WINDOWS_FLAGS " --target=x86_64-w64-mingw32 -g -gcodeview",
+                       WINDOWS_LINK_FLAGS " -fuse-ld=lld -Wl,--pdb=,-Xlink=-pdbaltpath:%_PDB%"};
+}
+
+/* GCC cannot align the stack for AVX on Windows, yet spills registers as if it had. */
+static toolchain windows_toolchain(const build *b) {
+    const char *compiler = b->settings->cc_windows;
+    toolchain tools = {compiler, "cc_windows", "gcc-mingw-w64-x86-64", WINDOWS_FLAGS, WINDOWS_LINK_FLAGS};
+    if (!strstr(compiler, "clang")) {
+        tools.flags = WINDOWS_FLAGS " -Wa,-muse-unaligned-vector-move";
+        tools.link_flags = WINDOWS_LINK_FLAGS " -lgcc";
+    }
     return tools;
 }
 
-#define WINDOWS_LINK_FLAGS "-shared -static-libgcc -Wl,--no-insert-timestamp"
-
-/* GCC cannot align the stack for AVX on Windows, yet spills as if it had. */
-static toolchain windows_toolchain(const build *b) {
-    const char *compiler = b->settings->cc_windows;
-    return (toolchain){compiler, "cc_windows", "gcc-mingw-w64-x86-64",
-                       strstr(compiler, "clang") ? "" : "-Wa,-muse-unaligned-vector-move",
-                       WINDOWS_LINK_FLAGS};
+static bool is_for_windows(const build *b) {
+    return b->platform == &ji_platforms[JI_WINDOWS_X86_64];
 }
 
 static void find_toolchain(build *b) {
-    bool is_windows = b->platform == &ji_platforms[JI_WINDOWS_X86_64];
-    b->tools = is_windows ? windows_toolchain(b) : linux_toolchain(b);
+    if (!is_for_windows(b))
+        b->tools = linux_toolchain(b);
+    else
+        b->tools = b->settings->debug_symbol ? pdb_toolchain(b) : windows_toolchain(b);
     ji_cc_find(&b->cc, b->tools.compiler,
-               ji_format(&b->cc.arena,
-                         "to package for %s, install %s (as Debian and Ubuntu name it), or give "
-                         "the compiler's path in the setting '%s'",
-                         b->platform->name, b->tools.packages, b->tools.setting));
+               ji_format(&b->cc.arena, "install it, or give its path in the setting '%s'",
+                         b->tools.setting));
 }
 
 /* ---- Units */
@@ -81,7 +97,7 @@ static unit *add_unit(build *b, const char *name, const char *flags) {
     return u;
 }
 
-#define ROUTINE_FLAGS "-D_GNU_SOURCE -D_USE_MATH_DEFINES -DJI_PACKAGED -fvisibility=hidden"
+#define ROUTINE_FLAGS "-D_GNU_SOURCE -DJI_PACKAGED -fvisibility=hidden"
 
 static unit *routine_unit(build *b, const char *file) {
     static const char *const helpers[][2] = {{"gemm", "gemm_kernels"},
@@ -133,7 +149,7 @@ static int compare_names(const void *a, const void *b) {
 static void write_units(build *b) {
     names imports = read_imports(b);
     unit *kernels = add_unit(b, "kernels", JI_CC_KERNEL_FLAGS);
-    ji_print(&kernels->text, "#include \"backend_cpu/tile/prelude.h\"\n%s", b->source);
+    ji_print(&kernels->text, JI_CC_KERNEL_HEAD "%s", b->source);
     print_linkage(&kernels->text, imports);
 
     if (imports.count) /* so that the same routines make the same unit */
@@ -211,26 +227,41 @@ static void compile_units(build *b) {
     }
 }
 
+static const char *product_name(build *b, const char *suffix) {
+    return ji_format(&b->cc.arena, "%s%s", ji_isa_name(b->isa), suffix);
+}
+
 static void link_units(build *b) {
     ji_cc *cc = &b->cc;
-    ji_cc_command command =
-        ji_cc_start(cc, ji_format(&cc->arena, "%s%s", ji_isa_name(b->isa), b->platform->suffix));
+    ji_cc_command command = ji_cc_start(cc, product_name(b, b->platform->suffix));
     for (int32_t i = 0; i < b->units.count; i++)
         ji_cc_add_path(cc, &command, ji_cc_path(cc, file_name(b, b->units.items[i], ".o")));
     ji_cc_add_flags(cc, &command, b->tools.flags);
     ji_cc_add_flags(cc, &command, b->tools.link_flags);
-    ji_cc_add_flags(cc, &command, "-s");
+    ji_cc_add_flags(cc, &command, b->settings->debug_symbol ? "" : "-s");
     ji_cc_run(cc, &command, 1);
     b->library = ji_cc_read(cc, command.output);
+    if (b->settings->debug_symbol && is_for_windows(b))
+        b->pdb = ji_cc_read(cc, ji_cc_path(cc, product_name(b, ".pdb")));
 }
 
 static void build_library(void *context) {
     build *b = context;
     find_toolchain(b);
     write_units(b);
-    ji_cc_open(&b->cc);
+    ji_cc_open(&b->cc, b->settings);
     compile_units(b);
     link_units(b);
+}
+
+static ji_status hand_over(const build *b, ji_keep_file *keep, void *keeper) {
+    const ji_text *kernels = &b->units.items[0]->text;
+    ji_status status = keep(keeper, b->platform->suffix, b->library.data, b->library.bytes);
+    if (status == JI_OK && b->settings->debug_symbol)
+        status = keep(keeper, ".c", kernels->data, kernels->length);
+    if (status == JI_OK && b->pdb.data)
+        status = keep(keeper, ".pdb", b->pdb.data, b->pdb.bytes);
+    return status;
 }
 
 ji_status ji_native_build(const ji_settings *settings, const ji_platform *platform, ji_isa isa,
@@ -238,7 +269,9 @@ ji_status ji_native_build(const ji_settings *settings, const ji_platform *platfo
     build b = {.settings = settings, .platform = platform, .isa = isa, .source = source};
     ji_status status = ji_try(&b.cc.arena, build_library, &b);
     if (status == JI_OK)
-        status = keep(keeper, platform->suffix, b.library.data, b.library.bytes);
-    ji_cc_close(&b.cc);
-    return status;
+        status = hand_over(&b, keep, keeper);
+    else if (status == JI_ERROR_COMPILE) /* the compiler may be there, and its libc or linker not */
+        ji_fail(status, "a package for %s needs %s from Debian or Ubuntu, or the like: %s",
+                platform->name, b.tools.packages, ji_last_error());
+    return ji_cc_close(&b.cc, status);
 }

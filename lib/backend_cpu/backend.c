@@ -4,12 +4,15 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "backend_cpu/cc.h"
 #include "backend_cpu/routines.h"
 #include "backend_cpu/toolchain.h"
 #include "embedded.h"
 
+/* libtcc writes no DWARF. */
 static const ji_toolchain *toolchain_of(const ji_settings *settings) {
-    return settings->compiler == JI_COMPILER_CC ? &ji_toolchain_cc : &ji_toolchain_tcc;
+    bool needs_cc = settings->compiler == JI_COMPILER_CC || settings->debug_symbol;
+    return needs_cc ? &ji_toolchain_cc : &ji_toolchain_tcc;
 }
 
 static ji_status identify(const ji_settings *settings, char *text, size_t capacity) {
@@ -36,6 +39,10 @@ static ji_status compile(const ji_settings *settings, const char *source, ji_kee
     if (ji_isa_choose((ji_isa)settings->isa, &isa) != JI_OK)
         return ji_last_status();
     const char *parts[] = {ji_abi_source, prelude(), "#line 1 \"kernels.c\"\n", source};
+    if (settings->debug_symbol) { /* a debugger shows the file, so its lines must be its own */
+        parts[0] = parts[1] = "";
+        parts[2] = JI_CC_KERNEL_HEAD;
+    }
     size_t bytes = 1;
     for (int32_t i = 0; i < JI_COUNT(parts); i++)
         bytes += strlen(parts[i]);

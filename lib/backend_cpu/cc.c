@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -14,6 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cache/cache.h"
 #include "embedded.h"
 #include "hash.h"
 #include "runtime/pool.h"
@@ -100,10 +102,22 @@ ji_mapping ji_cc_read(ji_cc *cc, const char *path) {
     return r.copy;
 }
 
-void ji_cc_open(ji_cc *cc) {
-    const char *parent = secure_getenv("TMPDIR");
-    if (!parent || parent[0] != '/')
-        parent = "/tmp";
+/* Sources that stay go in the cache's folder, to last as long as the code that is cached. */
+static const char *choose_parent(ji_cc *cc, const ji_settings *settings) {
+    char cache[PATH_MAX];
+    if (cc->keeps_sources && settings->cache && ji_cache_folder(settings, cache)) {
+        const char *sources = ji_format(&cc->arena, "%s/" JI_CACHE_SOURCES, cache);
+        mkdir(sources, 0700);
+        if (access(sources, W_OK) == 0)
+            return sources;
+    }
+    const char *temporary = secure_getenv("TMPDIR");
+    return temporary && temporary[0] == '/' ? temporary : "/tmp";
+}
+
+void ji_cc_open(ji_cc *cc, const ji_settings *settings) {
+    cc->keeps_sources = settings->debug_symbol;
+    const char *parent = choose_parent(cc, settings);
     cc->folder = mkdtemp((char *)ji_format(&cc->arena, "%s/jitind-XXXXXX", parent));
     if (!cc->folder)
         throw_io(cc, "make a folder in", parent);
@@ -117,10 +131,20 @@ static int remove_entry(const char *path, JI_UNUSED const struct stat *status, J
     return 0;
 }
 
-void ji_cc_close(ji_cc *cc) {
+static int remove_product(const char *path, JI_UNUSED const struct stat *status, int kind,
+                          struct FTW *walk) {
+    const char *suffix = strrchr(path, '.');
+    if (kind == FTW_F && walk->level == 1 && !(suffix && strcmp(suffix, ".c") == 0))
+        remove(path);
+    return 0;
+}
+
+ji_status ji_cc_close(ji_cc *cc, ji_status status) {
     if (cc->folder)
-        nftw(cc->folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+        nftw(cc->folder, cc->keeps_sources && status == JI_OK ? remove_product : remove_entry, 8,
+             FTW_DEPTH | FTW_PHYS);
     ji_arena_free(&cc->arena);
+    return status;
 }
 
 /* ---- Commands */

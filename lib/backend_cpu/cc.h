@@ -11,6 +11,7 @@
  * one scratch buffer, hence no strict aliasing. */
 #define JI_CC_FLAGS "-std=gnu11 -O2 -ffp-contract=off -w"
 #define JI_CC_KERNEL_FLAGS "-fno-strict-aliasing -DJI_CC"
+#define JI_CC_KERNEL_HEAD "#include \"backend_cpu/tile/prelude.h\"\n"
 #define JI_CC_ELF_LINK_FLAGS "-shared -lm -Wl,-Bsymbolic,-z,noexecstack"
 
 typedef struct ji_cc { /* starts as zeros */
@@ -18,6 +19,7 @@ typedef struct ji_cc { /* starts as zeros */
     const char *compiler; /* its path */
     const char *identity; /* changes when the compiler does */
     const char *folder;
+    bool keeps_sources;
 } ji_cc;
 
 typedef struct ji_cc_command {
@@ -31,8 +33,11 @@ typedef struct ji_cc_command {
 void ji_cc_find(ji_cc *cc, const char *name, const char *advice);
 
 /* Makes the folder, with the tile sources in it. */
-void ji_cc_open(ji_cc *cc);
-void ji_cc_close(ji_cc *cc); /* removes the folder and frees the arena; it does not throw */
+void ji_cc_open(ji_cc *cc, const ji_settings *settings);
+
+/* Removes the folder, frees the arena and returns `status`, which says how the job went. Code with
+ * debug information refers to its sources, so those stay. This does not throw. */
+ji_status ji_cc_close(ji_cc *cc, ji_status status);
 
 /* Files in the folder. Writing gives the path. What is read lies in the arena. */
 const char *ji_cc_path(ji_cc *cc, const char *name);

@@ -17,7 +17,9 @@ typedef struct cc_job {
 static void find_compiler(void *context) {
     cc_job *job = context;
     ji_cc_find(&job->cc, job->settings->cc,
-               "name another in the setting 'cc', or set 'compiler' to tcc, which needs none");
+               job->settings->debug_symbol
+                   ? "'debug_symbol' needs one, so install gcc or name another in the setting 'cc'"
+                   : "name another in the setting 'cc', or set 'compiler' to tcc, which needs none");
 }
 
 static ji_status identify(const ji_settings *settings, char *text, size_t capacity) {
@@ -25,19 +27,19 @@ static ji_status identify(const ji_settings *settings, char *text, size_t capaci
     ji_status status = ji_try(&job.cc.arena, find_compiler, &job);
     if (status == JI_OK)
         snprintf(text, capacity, "cc %s", job.cc.identity);
-    ji_cc_close(&job.cc);
-    return status;
+    return ji_cc_close(&job.cc, status);
 }
 
 static void build(void *context) {
     cc_job *job = context;
     ji_cc *cc = &job->cc;
     find_compiler(job);
-    ji_cc_open(cc);
+    ji_cc_open(cc, job->settings);
     ji_cc_command command = ji_cc_start(cc, "kernels.so");
     ji_cc_add_path(cc, &command, ji_cc_write(cc, "kernels.c", job->source, strlen(job->source)));
     ji_cc_add_flags(cc, &command, JI_CC_FLAGS " -fPIC " JI_CC_KERNEL_FLAGS " " JI_CC_ELF_LINK_FLAGS);
     ji_cc_add_flags(cc, &command, ji_cc_isa_flags(job->isa));
+    ji_cc_add_flags(cc, &command, job->settings->debug_symbol ? "-g" : "");
     ji_cc_run(cc, &command, 1);
     job->binary = ji_cc_read(cc, command.output);
 }
@@ -48,8 +50,7 @@ static ji_status compile(const ji_settings *settings, ji_isa isa, const char *so
     ji_status status = ji_try(&job.cc.arena, build, &job);
     if (status == JI_OK)
         status = keep(keeper, job.binary.data, job.binary.bytes);
-    ji_cc_close(&job.cc);
-    return status;
+    return ji_cc_close(&job.cc, status);
 }
 
 static ji_status load(const void *binary, size_t bytes, void **image) {

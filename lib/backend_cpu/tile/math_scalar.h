@@ -42,7 +42,7 @@ static inline double ji_gelu_tanh_f64(double x) {
     return x / (1 + exp(-M_SQRT2 * M_2_SQRTPI * (x + 0.044715 * x * x * x)));
 }
 
-/* lgamma itself writes a global. On Windows that is the package's own, and nothing reads it. */
+/* lgamma itself writes a global. Windows has none, and no lgamma_r. */
 static inline double ji_lgamma_f64(double x) {
 #ifdef _WIN32
     return lgamma(x);
