@@ -7,6 +7,7 @@ from typing import Any
 from jitind import _native
 from jitind._enums import Alignment, Causal, Combine, DType, Filter, PadMode
 from jitind._native import Tensor
+from jitind.custom import CustomOp, expression, override, overriding
 from jitind.devices import list_devices, load_plugin, synchronize, to_device
 from jitind.dtypes import as_dtype
 from jitind.errors import (
@@ -28,6 +29,7 @@ from jitind.errors import (
     UnsupportedError,
 )
 from jitind.graph import Graph
+from jitind.packages import Package, compile_and_package, load_package
 from jitind.profiling import KernelProfile, Profile, profile
 from jitind.program import Program, metrics
 from jitind.recorder import Window
@@ -44,6 +46,7 @@ __all__ = [
     "Causal",
     "Combine",
     "CompileError",
+    "CustomOp",
     "DType",
     "DTypeError",
     "DeviceError",
@@ -58,6 +61,7 @@ __all__ = [
     "KernelProfile",
     "OutOfMemoryError",
     "OutOfRangeError",
+    "Package",
     "PadMode",
     "Profile",
     "Program",
@@ -72,7 +76,9 @@ __all__ = [
     "bf16",
     "bool",
     "compile",
+    "compile_and_package",
     "config",
+    "expression",
     "f16",
     "f32",
     "f64",
@@ -85,8 +91,11 @@ __all__ = [
     "i64",
     "jit",
     "list_devices",
+    "load_package",
     "load_plugin",
     "metrics",
+    "override",
+    "overriding",
     "profile",
     "set_settings",
     "synchronize",

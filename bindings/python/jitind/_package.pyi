@@ -1,0 +1,23 @@
+from collections.abc import Callable
+from typing import TypeVar
+
+from jitind._native import Graph, Program
+
+_Program = TypeVar("_Program", bound=Program)
+
+def save(
+    graph: Graph,
+    path: bytes,
+    settings: dict[str, str],
+    targets: str | None,
+    examples: tuple[object, ...],
+    weights_path: bytes | None,
+    omit_weights: bool,
+    note: str | None,
+    progress: Callable[[str, int, int], object] | None,
+    /,
+) -> None: ...
+def open(path: bytes, /) -> tuple[object, bytes, bytes]: ...
+def load(
+    kind: type[_Program], package: object, weights_path: bytes | None, settings: dict[str, str], /
+) -> _Program: ...
