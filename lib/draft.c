@@ -45,6 +45,16 @@ static ji_status name_temporary(const ji_draft *draft, char *name) {
     return length < PATH_MAX ? JI_OK : fail_too_long(draft->path);
 }
 
+static const char descriptors[] = "/proc/thread-self/fd";
+
+static int open_nameless(const ji_draft *draft) {
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%.*s/", (int)(strrchr(draft->target, '/') - draft->target),
+             draft->target);
+    return access(descriptors, X_OK) == 0 ? open(folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666)
+                                          : -1;
+}
+
 ji_status ji_draft_open(ji_draft *draft, const char *path) {
     draft->path = path;
     draft->name[0] = '\0';
@@ -55,7 +65,10 @@ ji_status ji_draft_open(ji_draft *draft, const char *path) {
     char name[PATH_MAX];
     if (find_target(draft) != JI_OK || name_temporary(draft, name) != JI_OK)
         return ji_last_status();
-    draft->file = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    draft->file = open_nameless(draft);
+    draft->has_name = draft->file < 0;
+    if (draft->has_name)
+        draft->file = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (draft->file < 0)
         return ji_fail_io("write", path);
     memcpy(draft->name, name, strlen(name) + 1);
@@ -81,7 +94,11 @@ static ji_status reach_disk(const ji_draft *draft) {
 }
 
 static ji_status take_place(ji_draft *draft) {
-    if (rename(draft->name, draft->target) != 0)
+    char own[sizeof descriptors + 16];
+    snprintf(own, sizeof own, "%s/%d", descriptors, draft->file);
+    draft->has_name =
+        draft->has_name || linkat(AT_FDCWD, own, AT_FDCWD, draft->name, AT_SYMLINK_FOLLOW) == 0;
+    if (!draft->has_name || rename(draft->name, draft->target) != 0)
         return ji_fail_io("write", draft->path);
     close(draft->file);
     draft->name[0] = '\0';
@@ -114,6 +131,7 @@ void ji_draft_close(ji_draft *draft) {
     if (!draft->name[0])
         return;
     close(draft->file);
-    unlink(draft->name);
+    if (draft->has_name)
+        unlink(draft->name);
     draft->name[0] = '\0';
 }

@@ -9,7 +9,8 @@
 typedef struct ji_draft {
     const char *path;      /* as it was given, for messages */
     char target[PATH_MAX]; /* with links followed, so that a link stays a link */
-    char name[PATH_MAX];   /* empty unless the temporary file exists */
+    char name[PATH_MAX];   /* empty unless the draft is open */
+    bool has_name; /* where it can, it takes its name last, so that a crash leaves nothing behind */
     int file;
 } ji_draft;
 
