@@ -2,7 +2,9 @@
  * plain sizes, evaluates it, and hands the results back. */
 #include "debug/reference.h"
 
+#include "backends.h"
 #include "ir/infer.h"
+#include "runtime/custom_ops.h"
 #include "tensor.h"
 
 typedef struct interpreter {
@@ -11,10 +13,11 @@ typedef struct interpreter {
     ji_graph *concrete; /* lends its arena and expressions to the type rules, and gains no nodes */
     ji_arena scratch;
     ji_array *arrays;    /* by node id */
-    ji_tensor **tensors; /* by node id: the data of inputs, weights and constants */
+    ji_tensor **tensors; /* by node id: the data of inputs, weights, constants and results */
     int64_t *sizes;      /* by node id: what a DIM or an ITEM stands for, or JI_NO_EXPR */
     int32_t *last_users; /* by node id */
     ji_rewriter rewriter;
+    JI_ARRAY(ji_tensor *) arguments; /* of custom ops, which it owns */
 } interpreter;
 
 #define THROW(in, ...) ji_throw(&(in)->concrete->arena, __VA_ARGS__)
@@ -240,6 +243,62 @@ static void compute(ji_array *y, ji_noise noise) {
         y->data[i] = ji_element_fit(y->data[i], y->node.dtype);
 }
 
+/* ---- Custom ops */
+
+bool ji_needs_host(ji_value node) {
+    const ji_custom_op *op = node->op == JI_OP_EXTERN ? ji_custom_op_named(node->name) : NULL;
+    return node->op == JI_OP_EXTERN && !(op && op->function);
+}
+
+static bool stands_in_for(const interpreter *in, ji_value node) {
+    if (in->job->stand_ins == JI_STAND_IN_FOR_USERS_CODE)
+        return node->op == JI_OP_EXTERN || node->op == JI_OP_EXPRESSION;
+    return in->job->stand_ins == JI_STAND_IN_FOR_HOST && ji_needs_host(node);
+}
+
+static ji_tensor **add_argument(interpreter *in) {
+    JI_PUSH(&in->concrete->arena, in->arguments, NULL);
+    return &in->arguments.items[in->arguments.count - 1];
+}
+
+static void add_result(interpreter *in, ji_value result) {
+    int64_t shape[JI_MAX_RANK];
+    int32_t rank = JI_MIN(result->attr_count - 1, JI_MAX_RANK);
+    for (int32_t axis = 0; axis < rank; axis++)
+        shape[axis] = ji_expr_rewrite(&in->rewriter, result->attrs[1 + axis]);
+    ji_tensor **tensor = add_argument(in);
+    *tensor = in->tensors[result->id] = ji_tensor_new((ji_dtype)result->attrs[0], rank, shape);
+    if (!*tensor)
+        ji_rethrow(&in->concrete->arena);
+}
+
+/* Leaves a tensor for each of the call's RESULT nodes to load. */
+static void call_custom_op(interpreter *in, ji_value call, const ji_array *y) {
+    if (!ji_custom_op_named(call->name) && ji_load_plugins(NULL) != JI_OK)
+        ji_rethrow(&in->concrete->arena);
+    if (!ji_custom_op_named(call->name))
+        THROW(in, JI_ERROR_UNSUPPORTED, "the reference cannot call the host's '%s'", call->name);
+    if (y->fault != JI_OK)
+        return;
+    int32_t first = in->arguments.count;
+    for (int32_t i = 0; i < call->input_count; i++) {
+        ji_tensor **tensor = add_argument(in);
+        *tensor = to_tensor(in, ji_array_input(y, i), y->node.inputs[i]->dtype);
+    }
+    for (int32_t id = call->id; id < in->graph->nodes.count; id++) {
+        ji_value node = in->graph->nodes.items[id];
+        if (node->op == JI_OP_RESULT && node->inputs[0] == call)
+            add_result(in, node);
+    }
+    int32_t output_count = in->arguments.count - first - call->input_count;
+    if (output_count > 0 &&
+        ji_call_custom_op(&(ji_custom_call){call->name, "cpu", NULL, call->input_count,
+                                            output_count, in->arguments.items + first}) != JI_OK)
+        ji_rethrow(&in->concrete->arena);
+}
+
+/* ---- Any node */
+
 static void evaluate_tensor(interpreter *in, ji_value node, ji_array *y) {
     if (node->op == JI_OP_NONZERO) {
         raise_fault(in, y);
@@ -251,8 +310,13 @@ static void evaluate_tensor(interpreter *in, ji_value node, ji_array *y) {
         check_data(in, y, in->tensors[node->id]);
         return;
     }
-    allocate(in, y);
-    if (y->count > 0 && node->op != JI_OP_RESULT)
+    if (in->tensors[node->id]) {
+        load(in, y);
+        ji_disturb_result(y, in->job->noise);
+    } else {
+        allocate(in, y);
+    }
+    if (y->count > 0 && node->op != JI_OP_RESULT && !stands_in_for(in, node))
         compute(y, in->job->noise);
     if (in->job->values)
         in->job->values[node->id] = to_tensor(in, y, y->node.dtype);
@@ -261,8 +325,6 @@ static void evaluate_tensor(interpreter *in, ji_value node, ji_array *y) {
 static void evaluate(interpreter *in, ji_value node) {
     if (node->op == JI_OP_DIM)
         return;
-    if (node->op == JI_OP_EXTERN && !in->job->externs_give_zeros)
-        THROW(in, JI_ERROR_UNSUPPORTED, "the reference cannot call the host's '%s'", node->name);
     ji_array *y = instantiate(in, node);
     if (node->op == JI_OP_ITEM) {
         raise_fault(in, y);
@@ -272,6 +334,8 @@ static void evaluate(interpreter *in, ji_value node) {
     } else if (node->op == JI_OP_CHECK) {
         if (y->node.attrs[0] == 0)
             THROW(in, JI_ERROR_SHAPE, "%s", node->name);
+    } else if (node->op == JI_OP_EXTERN && !stands_in_for(in, node)) {
+        call_custom_op(in, node, y);
     } else if (ji_op_has_tensor(node->op)) {
         evaluate_tensor(in, node, y);
     }
@@ -361,6 +425,8 @@ ji_status ji_interpret(const ji_interpretation *job) {
     ji_status status = ji_try(&in.concrete->arena, interpret, &in);
     for (int32_t id = 0; in.arrays && id < in.graph->nodes.count; id++)
         release(&in.arrays[id]);
+    for (int32_t i = 0; i < in.arguments.count; i++)
+        ji_tensor_free(in.arguments.items[i]);
     ji_arena_free(&in.scratch);
     ji_graph_free(in.concrete);
     for (int32_t i = 0; status != JI_OK && job->outputs && i < in.graph->outputs.count; i++) {

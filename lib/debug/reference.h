@@ -47,13 +47,23 @@ typedef struct ji_noise {
 
 /* ---- reference.c */
 
+/* Which nodes give zeros instead of being evaluated. */
+typedef enum ji_stand_ins {
+    JI_NO_STAND_INS,
+    JI_STAND_IN_FOR_HOST,       /* those for which ji_needs_host holds */
+    JI_STAND_IN_FOR_USERS_CODE, /* every extern and every expression */
+} ji_stand_ins;
+
+/* Whether a node is an extern that no registered op computes on the CPU. */
+bool ji_needs_host(ji_value node);
+
 /* What ji_reference_run does, with more to choose. Tensors are on the CPU. */
 typedef struct ji_interpretation {
     const ji_graph *graph;
     ji_tensor *const *inputs;
     ji_tensor *const *weights; /* NULL for the graph's own */
     ji_tensor **outputs;       /* NULL to write neither outputs nor updates */
-    bool externs_give_zeros;   /* instead of being refused */
+    ji_stand_ins stand_ins;
     ji_noise noise;
 
     /* If not NULL, these are filled by node id, as far as the evaluation gets. */

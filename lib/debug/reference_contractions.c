@@ -64,7 +64,8 @@ static void multiply(const ji_array *y, ji_element *out, lines rows, lines colum
         int64_t width = JI_MIN(BLOCK, columns.count - left);
         for (int64_t k = 0; k < depth; k++)
             for (int64_t j = 0; j < width; j++)
-                room[k * BLOCK + j] = columns.first[(left + j) * columns.spacing + k * columns.step];
+                room[k * BLOCK + j] =
+                    columns.first[(left + j) * columns.spacing + k * columns.step];
         int64_t i = 0;
         for (; is_real && width == BLOCK && i + BLOCK <= rows.count; i += BLOCK)
             add_block(out + i * columns.count + left, columns.count, rows.first + i * rows.spacing,

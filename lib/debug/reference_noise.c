@@ -96,10 +96,11 @@ static bool is_approximate(ji_op op) {
            info->cost > ji_ops[JI_OP_DIV].cost;
 }
 
-/* Near their zeros, these keep the absolute error of a value near 1. */
-static bool is_difference_of_logarithms(ji_op op) {
+/* Near their zeros, these keep the absolute error of a value near 1. A user's own code may too. */
+static bool cancels(ji_op op) {
     return op == JI_OP_LOG_SOFTMAX || op == JI_OP_LOGSUMEXP || op == JI_OP_LOGCUMSUMEXP ||
-           op == JI_OP_LGAMMA || op == JI_OP_DIGAMMA;
+           op == JI_OP_LGAMMA || op == JI_OP_DIGAMMA || op == JI_OP_EXPRESSION ||
+           op == JI_OP_RESULT;
 }
 
 void ji_disturb_result(ji_array *y, ji_noise noise) {
@@ -110,7 +111,7 @@ void ji_disturb_result(ji_array *y, ji_noise noise) {
         return;
     double amplitude = amplitude_of(dtype);
     double least = 0;
-    if (is_difference_of_logarithms(op))
+    if (cancels(op))
         least = amplitude_of(dtype == JI_F64 ? JI_F64 : JI_F32);
     bool can_be_exact = !is_approximate(op) && least == 0;
     bool is_sum = summed_operands(&y->node) > 0;
