@@ -3,8 +3,7 @@
  *     ji_graph *g = ji_onnx_load("model.onnx", NULL);
  *     ji_program *p = ji_compile(g);
  *
- * The graph's inputs and outputs have the model's names and order, and its weights the names of the
- * model's initializers. See docs/onnx.md. */
+ * Inputs and outputs have the model's names and order. See docs/onnx.md. */
 #ifndef JITIND_ONNX_H
 #define JITIND_ONNX_H
 
@@ -32,9 +31,9 @@ typedef struct ji_onnx_spec {
     const char *const *value_names;
     ji_tensor *const *values;
 
-    /* If not NULL, is asked for an input whose value decides a rank, an axis or a branch, where the
-     * import would otherwise fail. The input stays, and each run checks that it has this value.
-     * It returns a new reference to a CPU tensor, or NULL to let the import fail. */
+    /* If not NULL, is asked for an input whose value or shape decides a rank, an axis, a branch or
+     * the length of a loop. The input stays, and each run checks what the import relied on. It
+     * returns a new reference to a tensor, or NULL if there is none. */
     ji_tensor *(*ask_value)(void *context, const char *input_name);
     void *context;
 } ji_onnx_spec;
