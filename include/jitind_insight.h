@@ -17,17 +17,6 @@
 extern "C" {
 #endif
 
-/* Settings as lines of `name = value`. Reading changes those that the text names, or, if any line
- * is bad, none. After a failed save, a file that was there is whole. */
-JI_API char *ji_settings_to_text(const ji_settings *settings); /* ji_text_free it */
-JI_API ji_status ji_settings_from_text(ji_settings *settings, const char *text);
-JI_API ji_status ji_settings_save(const ji_settings *settings, const char *path);
-JI_API ji_status ji_settings_load(ji_settings *settings, const char *path);
-
-/* More of the table of settings. A kind is "flag", "count", "bytes", "choice" or "text". */
-JI_API const char *ji_setting_kind(int32_t index);
-JI_API const char *ji_setting_default(int32_t index);
-
 /* ---- Profiles -------------------------------------------------------------------------------- */
 
 typedef struct ji_profile ji_profile;

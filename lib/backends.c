@@ -161,9 +161,9 @@ ji_status ji_backend_status(const ji_backend *backend, ji_status status) {
 }
 
 void *ji_backend_allocate(const ji_backend *backend, int32_t device_index, size_t bytes) {
-    ji_set_error(JI_OK, "");
+    uint32_t failures = ji_failure_count();
     void *memory = backend->allocate(device_index, bytes);
-    if (!memory && ji_last_status() == JI_OK)
+    if (!memory && ji_failure_count() == failures)
         ji_fail(JI_ERROR_MEMORY, "the device \"%s\" could not allocate %zu bytes", backend->name,
                 bytes);
     return memory;

@@ -9,6 +9,7 @@
 
 static ji_host host;
 static _Thread_local ji_status last_status;
+static _Thread_local uint32_t failure_count;
 static _Thread_local char last_error[JI_ERROR_CAPACITY];
 
 const char *ji_version(void) {
@@ -80,7 +81,16 @@ ji_status ji_fail(ji_status status, const char *format, ...) {
     va_end(arguments);
     memcpy(last_error, message, strlen(message) + 1);
     last_status = status;
+    failure_count++;
     return status;
+}
+
+uint32_t ji_failure_count(void) {
+    return failure_count;
+}
+
+const char *ji_reason_since(uint32_t count) {
+    return count == failure_count ? "it gave no reason" : last_error;
 }
 
 ji_status ji_set_error(ji_status status, const char *message) {

@@ -26,6 +26,10 @@ void ji_release(void *memory);
 /* Records this thread's error and returns `status`. Arguments may point into ji_last_error(). */
 ji_status ji_fail(ji_status status, const char *format, ...) JI_PRINTF(2);
 
+/* Counted before a callback, this thread's failures tell whether it recorded one of its own. */
+uint32_t ji_failure_count(void);
+const char *ji_reason_since(uint32_t count);
+
 void ji_report(const char *format, ...) JI_PRINTF(1);
 int64_t ji_clock_ns(void);
 const ji_host *ji_current_host(void);

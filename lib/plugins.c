@@ -138,10 +138,11 @@ static ji_status start(const char *path) {
         return ji_fail(JI_ERROR_FORMAT, "'%s' is not a plug-in: it has no ji_plugin_init", path);
     }
     identity += hash;
-    ji_set_error(JI_OK, "it gave no reason");
+    uint32_t failures = ji_failure_count();
     ji_status status = init();
     if (status != JI_OK)
-        return ji_fail(status, "the plug-in '%s' failed to start: %s", path, ji_last_error());
+        return ji_fail(status, "the plug-in '%s' failed to start: %s", path,
+                       ji_reason_since(failures));
     return append_path(loaded, path);
 }
 

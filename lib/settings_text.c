@@ -1,5 +1,4 @@
 /* Settings as text that people edit, in the format that docs/settings.md describes. */
-#include <jitind_insight.h>
 #include <stdlib.h>
 #include <string.h>
 

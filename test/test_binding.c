@@ -140,3 +140,12 @@ TEST(binding_other_strides_frees_what_the_old_variant_held) {
     ji_graph_free(g);
     test_free_tensors(3, (ji_tensor *[]){x, turned, y});
 }
+
+TEST(binding_a_run_that_succeeds_leaves_the_last_error) {
+    subject s;
+    set_up(&s, NULL);
+    CHECK_ERROR(ji_program_bind(s.program, "v", s.x), JI_ERROR_ARGUMENT, "no weight");
+    CHECK_EQUAL(run(&s), 2);
+    CHECK_ERROR(ji_last_status(), JI_ERROR_ARGUMENT, "no weight");
+    tear_down(&s);
+}

@@ -1,5 +1,4 @@
 /* The table of settings: defaults, the environment, bad values, the cache key and the manual. */
-#include <jitind_insight.h>
 #include <pthread.h>
 #include <stdlib.h>
 

@@ -1,5 +1,4 @@
 /* Settings as text: round trips, files as people write them, bad lines and failed saves. */
-#include <jitind_insight.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>

@@ -46,7 +46,7 @@ static ji_value find_result(const ji_graph *g, ji_value call, int32_t index, int
 static void apply_rule(ji_graph *g, const ji_custom_op *op, ji_value call) {
     jmp_buf *trap = g->arena.trap;
     g->arena.trap = NULL;
-    ji_set_error(JI_OK, "its shape rule gave no reason");
+    uint32_t failures = ji_failure_count();
     ji_status status = op->rule(op->context, g, call, call->input_count, call->inputs);
     g->arena.trap = trap;
 
@@ -57,7 +57,7 @@ static void apply_rule(ji_graph *g, const ji_custom_op *op, ji_value call) {
         g->status = JI_OK;
     }
     if (status != JI_OK)
-        ji_graph_fail(g, status, "custom \"%s\": %s", op->name, ji_last_error());
+        ji_graph_fail(g, status, "custom \"%s\": %s", op->name, ji_reason_since(failures));
     else if (op->output_count == JI_ANY_COUNT ? count == 0 : count != op->output_count)
         ji_graph_fail(g, JI_ERROR_CALLBACK, "custom \"%s\": its shape rule declared %d outputs",
                       op->name, count);

@@ -135,10 +135,11 @@ ji_status ji_call_custom_op(const ji_custom_call *call) {
 
     void *outer_stream = calling_stream;
     calling_stream = call->stream;
-    ji_set_error(JI_OK, "it gave no reason");
+    uint32_t failures = ji_failure_count();
     ji_status status = chosen->function(chosen->context, call->input_count, call->tensors,
                                         call->output_count, call->tensors + call->input_count);
     calling_stream = outer_stream;
-    return status == JI_OK ? JI_OK
-                           : ji_fail(status, "\"%s\" failed: %s", call->name, ji_last_error());
+    return status == JI_OK
+               ? JI_OK
+               : ji_fail(status, "\"%s\" failed: %s", call->name, ji_reason_since(failures));
 }

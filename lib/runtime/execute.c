@@ -175,9 +175,9 @@ static ji_tensor *make_output(const execution *x, ji_plan_buffer facts, int32_t 
     if (!x->run->allocate)
         return ji_tensor_allocate_at(x->environment->device, x->environment->device_index,
                                      facts.dtype, rank, shape);
-    ji_set_error(JI_OK, "");
+    uint32_t failures = ji_failure_count();
     ji_tensor *made = x->run->allocate(x->run->context, facts.slot, facts.dtype, rank, shape);
-    if (!made && ji_last_status() == JI_OK)
+    if (!made && ji_failure_count() == failures)
         ji_fail(JI_ERROR_CALLBACK, "the host did not allocate output %d", facts.slot);
     return made;
 }
@@ -283,10 +283,11 @@ static ji_status call_host(const execution *x, const ji_step *step) {
         return ji_call_custom_op(&(ji_custom_call){name, x->environment->backend->name,
                                                    x->run->stream, input_count, step->result_count,
                                                    w->call_arguments});
-    ji_set_error(JI_OK, "it gave no reason");
+    uint32_t failures = ji_failure_count();
     ji_status status = binding->function(binding->context, input_count, w->call_arguments,
                                          step->result_count, w->call_arguments + input_count);
-    return status == JI_OK ? JI_OK : ji_fail(status, "\"%s\" failed: %s", name, ji_last_error());
+    return status == JI_OK ? JI_OK
+                           : ji_fail(status, "\"%s\" failed: %s", name, ji_reason_since(failures));
 }
 
 static ji_status take_step(execution *x, const ji_step *step, void *entry) {

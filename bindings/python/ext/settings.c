@@ -1,7 +1,5 @@
 /* The module jitind._settings: the table, and the process's settings. Values go in and out as file
  * names do, since many are paths, which may hold any bytes. */
-#include <jitind_insight.h>
-
 #include "native.h"
 
 static PyObject *none_if(ji_status status) {

@@ -41,10 +41,12 @@ static void begin_step(saving *s, const char *step) {
     const ji_package_spec *spec = &s->p.spec;
     if (!spec->progress)
         return;
-    ji_set_error(JI_OK, "its progress function said to");
+    uint32_t failures = ji_failure_count();
     ji_status status = spec->progress(spec->context, step, s->steps_done++, s->step_count);
     if (status != JI_OK)
-        ji_throw(&s->p.arena, status, "saving '%s' was stopped: %s", s->path, ji_last_error());
+        ji_throw(&s->p.arena, status, "saving '%s' was stopped: %s", s->path,
+                 ji_failure_count() == failures ? "its progress function said to"
+                                                : ji_last_error());
 }
 
 /* ---- The interface */
