@@ -20,8 +20,8 @@ typedef enum cli_exit {
     CLI_EXIT_USAGE = 2,       /* a bad command, option or setting */
     CLI_EXIT_IO = 3,          /* a file could not be read or written */
     CLI_EXIT_FORMAT = 4,      /* a file is malformed */
-    CLI_EXIT_UNSUPPORTED = 5, /* a missing op, target, toolchain or device */
-    CLI_EXIT_COMPILE = 6,     /* generated code could not be compiled or loaded */
+    CLI_EXIT_UNSUPPORTED = 5, /* a missing op, target or device */
+    CLI_EXIT_COMPILE = 6,     /* no toolchain, or generated code could not be compiled or loaded */
     CLI_EXIT_MISFIT = 7,      /* inputs or weights do not fit the model */
     CLI_EXIT_RUN = 8,         /* a bad index, a zero divisor, or a failed callback or driver */
     CLI_EXIT_MEMORY = 9,

@@ -10,7 +10,7 @@ typedef struct maker {
     const ji_ports *ports;
     uint64_t state;
     int64_t *dimensions; /* -1 until it is chosen */
-    ji_graph *sizes;     /* has each dimension fixed, so its expressions fold to numbers */
+    ji_graph *sizes;     /* does the arithmetic of their expressions */
 } maker;
 
 /* ---- Values */
@@ -149,15 +149,32 @@ static cli_exit choose_dimensions(maker *m, ji_tensor *const *inputs) {
     }
     for (int32_t i = 0; i < m->ports->dimension_count; i++) {
         const ji_port_size *dim = &m->ports->dimensions[i];
-        int64_t size = m->dimensions[i];
-        if (size < 0)
-            size = dim->minimum ? dim->minimum : dim->maximum > 0;
-        ji_dim(m->sizes, dim->expression, size, size);
+        if (m->dimensions[i] < 0)
+            m->dimensions[i] = dim->minimum ? dim->minimum : dim->maximum > 0;
     }
     return code;
 }
 
 /* ---- Tensors */
+
+/* With a number in place of each dimension's name, an expression folds to a number. */
+static bool evaluate(const maker *m, const char *expression, int64_t *size) {
+    char *text = cli_format("%s", "");
+    for (const char *at = expression; *at;) {
+        size_t length = strcspn(at, " +-*/%(),<>=!");
+        char *word = cli_format("%.*s", length ? (int)length : 1, at);
+        int32_t index = dimension_named(m->ports, word, NULL);
+        char *longer = index < 0 ? cli_format("%s%s", text, word)
+                                 : cli_format("%s%" PRId64, text, m->dimensions[index]);
+        at += strlen(word);
+        free(word);
+        free(text);
+        text = longer;
+    }
+    *size = ji_size_parse(m->sizes, text);
+    free(text);
+    return ji_graph_status(m->sizes) == JI_OK && ji_size_is_static(*size);
+}
 
 static cli_exit find_shape(const maker *m, const ji_port *port, int32_t *rank, int64_t *shape) {
     const char *text = value_for(m, "shape", port->name);
@@ -166,11 +183,9 @@ static cli_exit find_shape(const maker *m, const ji_port *port, int32_t *rank, i
     *rank = port->rank;
     bool is_known = port->rank >= 0;
     for (int32_t axis = 0; axis < port->rank && is_known; axis++) {
-        const char *expression = port->shape[axis].expression;
-        is_known = !expression || strcmp(expression, "?") != 0;
-        shape[axis] = expression && is_known ? ji_size_parse(m->sizes, expression)
-                                             : port->shape[axis].minimum;
-        is_known = is_known && ji_graph_status(m->sizes) == JI_OK && ji_size_is_static(shape[axis]);
+        shape[axis] = port->shape[axis].minimum;
+        if (port->shape[axis].expression)
+            is_known = evaluate(m, port->shape[axis].expression, &shape[axis]);
     }
     if (is_known)
         return CLI_OK;
