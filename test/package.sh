@@ -21,8 +21,10 @@ rm -rf jitind-*
 "$python" - << 'END'
 import importlib.metadata
 import importlib.util
+import os
 
 import jitind
+import numpy as np
 
 assert importlib.util.find_spec("torch") is None
 package = importlib.metadata.distribution("jitind")
@@ -31,6 +33,15 @@ assert "Tag: cp311-abi3-" in package.read_text("WHEEL")
 (entry,) = package.entry_points.select(group="torch_dynamo_backends", name="jitind")
 needed = {"jitind/py.typed", "jitind/_native.pyi", entry.module.replace(".", "/") + ".py"}
 assert needed <= set(map(str, package.files))
+assert os.path.isfile(os.path.join(jitind.get_include(), "jitind.h"))
+large = [file.name for file in package.files if (file.size or 0) > 500_000]
+assert [name for name in large if "sqlite" not in name] == ["libjitind.so.0"], large
+
+g = jitind.Graph()
+g.output("y", g.input("x", jitind.f32, "") * 2)
+jitind.compile_and_package(g, "double.jip")
+assert jitind.load_package("double.jip")(np.float32(4)) == (8,)
 END
+venv/bin/jitind run double.jip x=21 | grep -qxF 'y: f32[] = 42'
 "$python" "$repository/examples/numpy_jit.py"
 echo "1 passed, 0 failed, 0 skipped"
