@@ -70,9 +70,7 @@ void ji_interface_of_graph(ji_arena *arena, const ji_graph *g, ji_interface *por
     ji_ports *described = &ports->described;
     ji_port **inputs = describe_nodes(arena, &g->inputs, &described->input_count);
     for (int32_t i = 0; i < g->updates.count; i++) {
-        int32_t place = 0;
-        while (g->inputs.items[place] != g->updates.items[i]->inputs[0])
-            place++;
+        int32_t place = g->updates.items[i]->inputs[0]->place;
         inputs[place]->is_updated = true;
         JI_PUSH(arena, ports->updates, place);
     }

@@ -1,7 +1,7 @@
 /* ji_run: checking a call's arguments, then dispatching and executing it. */
 #include <string.h>
 
-#include "runtime/program.h"
+#include "runtime/apart.h"
 #include "tensor.h"
 
 static ji_status check_input(const ji_program *program, const ji_input_port *port,
@@ -70,21 +70,18 @@ static bool updates_overlap(const ji_program *program, ji_tensor *const *inputs)
     return false;
 }
 
-static ji_extent room_of(const ji_tensor *output) {
-    uintptr_t begin = (uintptr_t)output->data;
-    uintptr_t bytes = (uintptr_t)(JI_MAX(output->capacity, 0) * ji_dtype_bytes(output->dtype));
-    return bytes ? (ji_extent){begin, begin + bytes} : (ji_extent){0, 0};
-}
-
-static ji_status check_output(const ji_program *program, const ji_run_spec *run, int32_t index) {
+static ji_status check_output(const ji_program *program, const ji_run_spec *run, int32_t index,
+                              bool apart) {
     const ji_interface *ports = &program->ports;
     const char *name = ports->outputs.items[index];
     if (run->shapes_only)
         return ji_fail(JI_ERROR_ARGUMENT, "to get the shape of output \"%s\", pass NULL for it",
                        name);
-    ji_extent room = room_of(run->outputs[index]);
+    if (apart)
+        return JI_OK;
+    ji_extent room = ji_room_of(run->outputs[index]);
     for (int32_t i = 0; i < index; i++) {
-        if (run->outputs[i] && ji_extents_meet(room, room_of(run->outputs[i])))
+        if (run->outputs[i] && ji_extents_meet(room, ji_room_of(run->outputs[i])))
             return ji_fail(JI_ERROR_ARGUMENT, "output \"%s\" shares memory with output \"%s\"",
                            name, ports->outputs.items[i]);
     }
@@ -99,7 +96,7 @@ static ji_status check_output(const ji_program *program, const ji_run_spec *run,
 static ji_status check_weights_apart(const ji_program *program, const ji_run_spec *run) {
     ji_extent span = {UINTPTR_MAX, 0};
     for (int32_t i = 0; i < run->output_count; i++) {
-        ji_extent room = run->outputs[i] ? room_of(run->outputs[i]) : span;
+        ji_extent room = run->outputs[i] ? ji_room_of(run->outputs[i]) : span;
         span = (ji_extent){JI_MIN(span.begin, room.begin), JI_MAX(span.end, room.end)};
     }
     for (int32_t i = 0; span.end && i < program->ports.weights.count; i++) {
@@ -107,7 +104,7 @@ static ji_status check_weights_apart(const ji_program *program, const ji_run_spe
         ji_extent extent = tensor ? ji_extent_of(tensor) : (ji_extent){0, 0};
         for (int32_t j = 0; j < run->output_count && ji_extents_meet(extent, span); j++) {
             const ji_weight_port *port = &program->ports.weights.items[i];
-            if (run->outputs[j] && ji_extents_meet(extent, room_of(run->outputs[j])))
+            if (run->outputs[j] && ji_extents_meet(extent, ji_room_of(run->outputs[j])))
                 return ji_fail(JI_ERROR_ARGUMENT, "output \"%s\" shares memory with %s \"%s\"",
                                program->ports.outputs.items[j],
                                port->is_live ? "parameter" : "weight", port->name);
@@ -116,7 +113,18 @@ static ji_status check_weights_apart(const ji_program *program, const ji_run_spe
     return JI_OK;
 }
 
-static ji_status check_tensors(const ji_program *program, const ji_run_spec *run) {
+/* The weights must not change meanwhile. */
+static ji_status check_sharing(ji_request *r) {
+    bool apart = ji_run_is_apart(r->program, r->run);
+    for (int32_t i = 0; i < r->run->output_count; i++) {
+        if (r->run->outputs[i] && check_output(r->program, r->run, i, apart) != JI_OK)
+            return ji_last_status();
+    }
+    r->inputs_overlap = !apart && updates_overlap(r->program, r->run->inputs);
+    return check_weights_apart(r->program, r->run);
+}
+
+static ji_status check_inputs(const ji_program *program, const ji_run_spec *run) {
     const ji_interface *ports = &program->ports;
     ji_status status = JI_OK;
     for (int32_t i = 0; status == JI_OK && i < run->input_count; i++)
@@ -125,8 +133,6 @@ static ji_status check_tensors(const ji_program *program, const ji_run_spec *run
         int32_t updated = ports->updates.items[i];
         status = check_updated(&ports->inputs.items[updated], run->inputs[updated]);
     }
-    for (int32_t i = 0; status == JI_OK && i < run->output_count; i++)
-        status = run->outputs[i] ? check_output(program, run, i) : JI_OK;
     return status;
 }
 
@@ -134,13 +140,12 @@ static ji_status check_tensors(const ji_program *program, const ji_run_spec *run
 
 static ji_status run_in_order(ji_request *r) {
     ji_program *program = r->program;
-    ji_status status = check_tensors(program, r->run);
+    ji_status status = check_inputs(program, r->run);
     if (status != JI_OK)
         return status;
     ji_share share;
     ji_binding_share(&program->binding, &share);
-    r->inputs_overlap = updates_overlap(program, r->run->inputs);
-    status = check_weights_apart(program, r->run);
+    status = check_sharing(r);
     if (status == JI_OK)
         status = program->origin->watch ? program->origin->watch(r) : ji_serve(r);
     ji_binding_unshare(&share);
