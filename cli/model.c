@@ -45,6 +45,10 @@ static void free_ranges(ranges *r) {
     free(r->maximums);
 }
 
+static ji_tensor *ask_value(void *sources, const char *name) {
+    return cli_find_source(sources, name);
+}
+
 static cli_exit check_kind(const cli_model *model, const ranges *r) {
     if (model->kind == CLI_FILE_NPY || model->kind == CLI_FILE_SAFETENSORS)
         return cli_fail(CLI_EXIT_FORMAT, "'%s' holds tensors, not a model: the model comes first",
@@ -67,7 +71,14 @@ static cli_exit read_model(cli_model *model, const ranges *r) {
     else if (model->kind == CLI_FILE_GRAPH)
         model->graph = ji_graph_load(model->path);
     else
-        return cli_fail(CLI_EXIT_UNSUPPORTED, "this build cannot read ONNX (%d)", r->count);
+        model->graph =
+            ji_onnx_load(model->path, &(ji_onnx_spec){.struct_size = sizeof(ji_onnx_spec),
+                                                      .dim_count = r->count,
+                                                      .dim_names = (const char *const *)r->names,
+                                                      .dim_minimums = r->minimums,
+                                                      .dim_maximums = r->maximums,
+                                                      .ask_value = ask_value,
+                                                      .context = &model->sources});
     return model->package || model->graph ? CLI_OK : cli_fail_in_library();
 }
 
@@ -88,6 +99,7 @@ static cli_exit open_model(const cli_arguments *arguments, bool chooses_sizes, c
         return cli_fail_in_library();
     model->ports =
         model->package ? ji_package_ports(model->package) : ji_program_ports(model->program);
+    model->lacks_weights = model->kind == CLI_FILE_GRAPH && !weights && model->ports->weight_count;
     model->inputs = cli_new_tensors(model->ports->input_count);
     return cli_match_inputs(&model->sources, model->ports, model->inputs);
 }
@@ -109,20 +121,18 @@ cli_exit cli_with_model(const cli_arguments *arguments, bool chooses_sizes,
 
 /* ---- Programs */
 
-cli_exit cli_use_graph(cli_model *model) {
+cli_exit cli_use_graph(cli_model *model, bool needs_weights) {
     if (model->graph)
         return CLI_OK;
-    model->graph = ji_package_graph(model->package, model->weights);
+    model->graph = needs_weights ? ji_package_graph(model->package, model->weights)
+                                 : ji_graph_from_text(ji_package_graph_text(model->package));
+    model->lacks_weights = !needs_weights && !model->weights && model->ports->weight_count;
     model->program = model->graph ? ji_compile(model->graph) : NULL;
     return model->program ? CLI_OK : cli_fail_to_fit();
 }
 
-bool cli_lacks_weights(const cli_model *model) {
-    return model->kind == CLI_FILE_GRAPH && !model->weights && model->ports->weight_count;
-}
-
 cli_exit cli_require_weights(const cli_model *model) {
-    if (!cli_lacks_weights(model))
+    if (!model->lacks_weights)
         return CLI_OK;
     return cli_fail(CLI_EXIT_MISFIT,
                     "'%s' names weights, such as \"%s\", but a saved graph does not hold them: "

@@ -22,6 +22,7 @@ typedef struct cli_model {
     cli_file_kind kind;
     cli_sources sources;     /* the operands after the model */
     ji_safetensors *weights; /* from --weights, or NULL */
+    bool lacks_weights;      /* its graph names some, and has no tensors for them */
     ji_package *package;
     ji_graph *graph;     /* a package has none until cli_use_graph */
     ji_program *program; /* likewise, or until cli_load_model */
@@ -35,9 +36,8 @@ cli_exit cli_with_model(const cli_arguments *arguments, bool chooses_sizes,
                         cli_exit (*work)(const cli_arguments *arguments, cli_model *model));
 
 /* Gives a package its graph, and a program that compiles that. */
-cli_exit cli_use_graph(cli_model *model);
+cli_exit cli_use_graph(cli_model *model, bool needs_weights);
 
-bool cli_lacks_weights(const cli_model *model);
 cli_exit cli_require_weights(const cli_model *model);
 
 /* Makes the program ready to run, with whatever weights there are. */

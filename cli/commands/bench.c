@@ -118,7 +118,7 @@ static cli_exit print_report(const bench *b) {
         putchar('\n');
     }
     cli_end_progress();
-    if (cli_lacks_weights(b->model))
+    if (b->model->lacks_weights)
         puts("weights    seeded");
     printf("device     %s, %" PRId64 " kernels\n", ji_program_device(b->model->program),
            ji_count(b->model->program, JI_COUNTER_KERNELS));
@@ -165,7 +165,7 @@ static cli_exit write_report(const bench *b) {
         cli_json_end();
     }
     cli_json_end();
-    cli_json_bool("seeded_weights", cli_lacks_weights(b->model));
+    cli_json_bool("seeded_weights", b->model->lacks_weights);
     cli_json_text("device", ji_program_device(b->model->program));
     cli_json_integer("kernels", ji_count(b->model->program, JI_COUNTER_KERNELS));
     cli_json_text("code_from", origin_of_code(b));
@@ -188,10 +188,10 @@ static cli_exit write_report(const bench *b) {
 
 static cli_exit prepare(bench *b) {
     cli_model *model = b->model;
-    cli_exit code = cli_value(b->arguments, "jit") ? cli_use_graph(model) : CLI_OK;
+    cli_exit code = cli_value(b->arguments, "jit") ? cli_use_graph(model, true) : CLI_OK;
     code = code ? code : cli_load_model(model);
     b->load_time = cli_now() - model->opened_at;
-    if (code == CLI_OK && cli_lacks_weights(model))
+    if (code == CLI_OK && model->lacks_weights)
         code = cli_seed_weights(model->program);
     code = code ? code : cli_seed_inputs(b->arguments, model->ports, model->inputs);
     return code ? code : cli_place_inputs(model->program, model->inputs);

@@ -55,8 +55,14 @@ static cli_exit check_paths(const cli_arguments *arguments, const cli_model *mod
         (cli_is_same_file(output, model->path) && !may_replace))
         return cli_fail(CLI_EXIT_USAGE, "that would overwrite the model '%s': choose with -o",
                         model->path);
-    if (cli_is_same_file(output, cli_value(arguments, "weights")))
-        return cli_fail(CLI_EXIT_USAGE, "that would overwrite the weights '%s'", output);
+    const char *weights = cli_value(arguments, "weights");
+    if (cli_is_same_file(output, weights))
+        return cli_fail(CLI_EXIT_USAGE, "that would overwrite the weights '%s'", weights);
+    if (cli_is_same_file(weights_out, weights) && !cli_value(arguments, "omit-weights"))
+        return cli_fail(CLI_EXIT_USAGE,
+                        "that would overwrite the weights '%s': add --omit-weights to have the "
+                        "package use them as they are",
+                        weights);
     return CLI_OK;
 }
 
@@ -132,7 +138,7 @@ static cli_exit compile(const cli_arguments *arguments, cli_model *model) {
         code = cli_require_weights(model);
     if (code == CLI_OK && model->sources.count)
         code = cli_require_inputs(model->ports, model->inputs);
-    code = code ? code : cli_use_graph(model);
+    code = code ? code : cli_use_graph(model, !cli_value(arguments, "omit-weights"));
     code = code ? code : save(arguments, model, output);
     free(output);
     return code;

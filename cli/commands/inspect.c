@@ -176,9 +176,9 @@ static cli_exit show_made_text(const cli_arguments *arguments, const char *key, 
 /* Given inputs, it shows the variant for those, which settles whatever the graph traces. */
 static cli_exit show_schedule(const cli_arguments *arguments, cli_model *model, const char *key,
                               char *(*describe)(ji_program *program, int32_t variant)) {
-    cli_exit code = cli_use_graph(model);
+    cli_exit code = cli_use_graph(model, false);
     code = code ? code : cli_load_model(model);
-    if (code == CLI_OK && cli_lacks_weights(model))
+    if (code == CLI_OK && model->lacks_weights)
         code = cli_seed_weights(model->program);
     if (code == CLI_OK && model->sources.count) {
         ji_tensor **outputs = cli_new_tensors(model->ports->output_count);

@@ -250,7 +250,7 @@ static cli_exit run_model(const cli_arguments *arguments, cli_model *model) {
     code = code ? code : cli_require_weights(model);
     code = code ? code : cli_require_inputs(model->ports, model->inputs);
     if (code == CLI_OK && cli_value(arguments, "jit"))
-        code = cli_use_graph(model);
+        code = cli_use_graph(model, true);
     code = code ? code : cli_load_model(model);
     code = code ? code : cli_place_inputs(model->program, model->inputs);
     code = code ? code : compute(model, &r);

@@ -29,6 +29,7 @@ from jitind.errors import (
     UnsupportedError,
 )
 from jitind.graph import Graph
+from jitind.onnx import load as load_onnx
 from jitind.packages import Package, compile_and_package, load_package
 from jitind.profiling import KernelProfile, Profile, profile
 from jitind.program import Program, metrics
@@ -91,6 +92,7 @@ __all__ = [
     "i64",
     "jit",
     "list_devices",
+    "load_onnx",
     "load_package",
     "load_plugin",
     "metrics",
