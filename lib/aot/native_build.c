@@ -66,7 +66,8 @@ static toolchain pdb_toolchain(const build *b) {
 /* GCC cannot align the stack for AVX on Windows, yet spills registers as if it had. */
 static toolchain windows_toolchain(const build *b) {
     const char *compiler = b->settings->cc_windows;
-    toolchain tools = {compiler, "cc_windows", "gcc-mingw-w64-x86-64", WINDOWS_FLAGS, WINDOWS_LINK_FLAGS};
+    toolchain tools = {compiler, "cc_windows", "gcc-mingw-w64-x86-64", WINDOWS_FLAGS,
+                       WINDOWS_LINK_FLAGS};
     if (!strstr(compiler, "clang")) {
         tools.flags = WINDOWS_FLAGS " -Wa,-muse-unaligned-vector-move";
         tools.link_flags = WINDOWS_LINK_FLAGS " -lgcc";

@@ -50,16 +50,8 @@ static void unload(void *loaded) {
 }
 
 const ji_backend ji_backend_native = {
-    .struct_size = sizeof(ji_backend),
-    .name = "cpu",
-    .features = JI_FEATURE_ATTENTION,
-    .allocate = ji_cpu_allocate,
-    .release = ji_cpu_release,
-    .copy = ji_cpu_copy,
+    JI_CPU_RUNNING_FIELDS,
     .load = load,
     .find = find,
     .unload = unload,
-    .open_queue = ji_cpu_open_queue,
-    .launch = ji_cpu_launch,
-    .close_queue = ji_cpu_close_queue,
 };

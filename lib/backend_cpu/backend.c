@@ -112,19 +112,7 @@ static void unload(void *loaded) {
 }
 
 const ji_backend ji_backend_cpu = {
-    .struct_size = sizeof(ji_backend),
-    .name = "cpu",
-    .features = JI_FEATURE_ATTENTION,
-    .allocate = ji_cpu_allocate,
-    .release = ji_cpu_release,
-    .copy = ji_cpu_copy,
-    .identify = identify,
-    .generate = ji_cpu_generate,
-    .compile = compile,
-    .load = load,
-    .find = find,
+    JI_CPU_RUNNING_FIELDS, .identify = identify, .generate = ji_cpu_generate,
+    .compile = compile,    .load = load,         .find = find,
     .unload = unload,
-    .open_queue = ji_cpu_open_queue,
-    .launch = ji_cpu_launch,
-    .close_queue = ji_cpu_close_queue,
 };

@@ -8,6 +8,12 @@
 
 extern const ji_backend ji_backend_cpu;
 
+/* The part of its table that does not depend on where code comes from. */
+#define JI_CPU_RUNNING_FIELDS                                                                      \
+    .struct_size = sizeof(ji_backend), .name = "cpu", .features = JI_FEATURE_ATTENTION,            \
+    .allocate = ji_cpu_allocate, .release = ji_cpu_release, .copy = ji_cpu_copy,                   \
+    .open_queue = ji_cpu_open_queue, .launch = ji_cpu_launch, .close_queue = ji_cpu_close_queue
+
 /* What `load` gives, and `launch` takes. */
 typedef struct ji_cpu_code {
     const struct ji_toolchain *toolchain; /* NULL for a package's code */

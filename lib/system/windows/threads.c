@@ -113,3 +113,12 @@ int ji_slim_lock_release(ji_slim_lock *lock) {
     }
     return 0;
 }
+
+static BOOL CALLBACK call_once(JI_UNUSED INIT_ONCE *once, void *run, JI_UNUSED void **result) {
+    call(run);
+    return TRUE;
+}
+
+int ji_once(void **state, void (*run)(void)) {
+    return !InitOnceExecuteOnce((INIT_ONCE *)state, call_once, (void *)run, NULL);
+}
