@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from jitind import _devices
@@ -25,28 +26,33 @@ def graph_for(settings: Mapping[str, Setting]) -> Graph:
     return Graph() if device in BUILT_IN_DEVICES else _StagedGraph(settings)
 
 
-class _Place:
+@dataclass(frozen=True)
+class Place:
     """One of a backend's devices."""
 
-    def __init__(self, settings: Mapping[str, Setting]) -> None:
-        # A program checks the settings, and loads the plug-ins that they name.
-        Graph().compile(**settings)
-        self.device, index = (
-            as_text(settings[name]) if name in settings else get_setting(name)
-            for name in ("device", "device_index")
-        )
-        self._index = int(index)
+    device: str
+    index: int
 
     def take(self, array: object) -> object:
         if _devices.device_of(array) == self.device:
             return array
-        return _devices.copy_to(array, self.device, self._index, None)
+        return _devices.copy_to(array, self.device, self.index, None)
 
 
-class _StagedProgram(Program):
+def _place_for(settings: Mapping[str, Setting]) -> Place:
+    # A program checks the settings, and loads the plug-ins that they name.
+    Graph().compile(**settings)
+    device, index = (
+        as_text(settings[name]) if name in settings else get_setting(name)
+        for name in ("device", "device_index")
+    )
+    return Place(device, int(index))
+
+
+class StagedProgram(Program):
     """If some input is on the device already, the outputs stay there."""
 
-    place: _Place
+    place: Place
     arrays: list[int]  # the places of the inputs that are not numbers
     updated: list[int]
     _array_type: type | None = None
@@ -79,7 +85,7 @@ class _StagedProgram(Program):
 class _StagedGraph(Graph):
     def __init__(self, settings: Mapping[str, Setting]) -> None:
         super().__init__()
-        self._place = _Place(settings)
+        self._place = _place_for(settings)
         self._input_count = 0
         self._arrays: dict[builtins.int, builtins.int] = {}  # inputs' places, by their handles
         self._updated: list[builtins.int] = []
@@ -103,7 +109,7 @@ class _StagedGraph(Graph):
 
     def compile(self, **settings: Setting) -> Program:
         texts = {name: as_text(value) for name, value in settings.items()}
-        program = _StagedProgram(self.native, texts)
+        program = StagedProgram(self.native, texts)
         program.place = self._place
         program.arrays = list(self._arrays.values())
         program.updated = self._updated
