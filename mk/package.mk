@@ -4,3 +4,14 @@
 
 test-huge-package: $(BUILD)/test
 	@TEST_HUGE_PACKAGE=1 $< --timeout 900 $(TEST_FLAGS) 'package_may_be_larger_than_4_gib'
+
+# `make cuda-packages` builds the seed models for GPUs, on any machine that has nvrtc.
+# `make test-cuda-packages` runs what it built, on a GPU and with the loader alone.
+
+.PHONY: cuda-packages test-cuda-packages
+
+cuda-packages: python rt
+	@PYTHONPATH=$(BUILD)/python:. $(PYTHON) test/cuda_packages.py build $(BUILD)/cuda-packages
+
+test-cuda-packages:
+	@$(PYTHON) test/cuda_packages.py run $(BUILD)/cuda-packages $(BUILD)/libjitind_rt.so
