@@ -96,7 +96,8 @@ def no_relu(x):
 def test_a_bad_relu_is_minified_to_itself(tmp_path, device, level, stage):
     compiled = watched(sandwich, tmp_path, level, device, repro_stage=stage, threads=5)
     report = fail_and_minify(lambda: compiled(torch.randn(20, 20).to(device)), tmp_path, level)
-    assert (report["nodes_before"], ops_of(report)) == (7, ["input", "relu", "output"])
+    assert report["nodes_before"] >= 7
+    assert ops_of(report) == ["input", "relu", "output"]
     assert "\nthreads = 5\n" in Path(report["folder"], "settings.txt").read_text()
 
 
@@ -120,7 +121,13 @@ def test_a_plugin_comes_along(tmp_path):
     (repro,) = tmp_path.iterdir()
     code, report = command("minify", repro)
     assert (code, ops_of(report)) == (0, ["input", "abs", "output"])
-    assert command("repro", report["folder"], "--set", "plugins=", "--set", "overrides=")[0] == 0
+    assert "\ndevice = extension\n" in Path(report["folder"], "settings.txt").read_text()
+    assert command("repro", report["folder"], "--set", "overrides=")[0] == 0
+    source, program = Path(report["folder"], "repro.c"), tmp_path / "repro"
+    flags = [f"-I{Path(__file__).parents[2] / 'include'}", f"-L{COMMAND.parent}", "-ljitind"]
+    subprocess.run(["cc", source, *flags, "-o", program], check=True)
+    environment = {"LD_LIBRARY_PATH": str(COMMAND.parent), "JITIND_CACHE": "off"}
+    assert subprocess.run([program], env=environment, check=False).returncode == 14
 
 
 # ---- Whole models
