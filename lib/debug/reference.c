@@ -142,6 +142,9 @@ static void load(interpreter *in, ji_array *y) {
         if (tensor->dtype == JI_F32) {
             for (int64_t i = 0; i < length; i++)
                 out[i].real = ((const float *)row)[i * step];
+        } else if (ji_dtype_is_half(tensor->dtype)) {
+            for (int64_t i = 0; i < length; i++)
+                out[i].real = ji_half_to_float(tensor->dtype, ((const uint16_t *)row)[i * step]);
         } else {
             for (int64_t i = 0; i < length; i++)
                 out[i] = ji_element_load((const char *)row + i * step * width, tensor->dtype);
@@ -238,8 +241,10 @@ static void compute(ji_array *y, ji_noise noise) {
     JI_ASSERT(ji_array_arena(y), evaluator);
     ji_disturb_operands(y, noise);
     evaluator(y);
+    if (ji_reference_moves[op] && op != JI_OP_INDEX_PUT && op != JI_OP_SCATTER)
+        return; /* it has only copied elements */
     ji_disturb_result(y, noise);
-    for (int64_t i = 0; i < y->count && ji_ops[op].op_class != JI_CLASS_VIEW; i++)
+    for (int64_t i = 0; i < y->count; i++)
         y->data[i] = ji_element_fit(y->data[i], y->node.dtype);
 }
 

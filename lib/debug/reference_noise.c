@@ -106,8 +106,7 @@ static bool cancels(ji_op op) {
 void ji_disturb_result(ji_array *y, ji_noise noise) {
     ji_op op = y->node.op;
     ji_dtype dtype = y->node.dtype;
-    if (!noise.seed || !ji_dtype_is_float(dtype) || ji_ops[op].op_class == JI_CLASS_VIEW ||
-        op == JI_OP_LITERAL)
+    if (!noise.seed || !ji_dtype_is_float(dtype) || op == JI_OP_LITERAL)
         return;
     double amplitude = amplitude_of(dtype);
     double least = 0;
