@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import io
+import os
 import subprocess
 import sys
 
@@ -136,6 +137,40 @@ def test_a_graph_is_packaged_and_a_raising_callback_leaves_the_old_file(tmp_path
         jitind.compile_and_package(g, path, x, progress=lambda *_: 1 / 0)
     assert jitind.load_package(path)(x=x)[0].tolist() == [2, 4]
     assert [file.name for file in tmp_path.iterdir()] == ["graph.jip"]
+
+
+@pytest.mark.parametrize("traced_on", ["cpu", "cuda"])
+def test_a_cuda_package_takes_arrays_from_either_side(tmp_path, traced_on):
+    if not torch.cuda.is_available() and not os.environ.get("TEST_NEEDS_GPU"):
+        pytest.skip("PyTorch has no GPU")
+
+    class Counting(nn.Linear):
+        def forward(self, x, calls):
+            calls += 1
+            return super().forward(x).relu(), x.shape[0]
+
+    model, x, calls, path = Counting(4, 3), torch.randn(5, 4), torch.zeros(1), tmp_path / "gpu.jip"
+    due = model(x, calls.clone())
+    examples, targets = (x.to(traced_on), calls.to(traced_on, copy=True)), {"cpu": "cuda"}
+    jitind.compile_and_package(
+        model.to(traced_on), path, examples, ({0: BATCH}, None), targets=targets.get(traced_on)
+    )
+    package = jitind.load_package(path, nvrtc="/absent")
+    assert_same(package(x, calls), due)
+    y, rows = package(x.numpy(), calls.numpy())
+    assert_same((torch.from_numpy(y), rows), due)
+    y, rows = package(x.cuda(), calls.cuda())
+    assert y.is_cuda and calls.item() == 2
+    assert_same((y.cpu(), rows), due)
+
+    np.save(tmp_path / "x.npy", x.numpy())
+    command, words = [sys.executable, "-m", "jitind"], [path, tmp_path / "x.npy", "calls=7"]
+    subprocess.run([*command, "run", *words, "-o", tmp_path], check=True)
+    assert_same(torch.from_numpy(np.load(tmp_path / "output.0.npy")), due[0])
+    assert np.load(tmp_path / "calls.npy").tolist() == [8]
+    for options in ([], ["--jit", "--set", "device=cuda"]):
+        report = subprocess.check_output([*command, "bench", *words, "-n", "3", "-p", *options])
+        assert b"device     cuda" in report and b"relu" in report
 
 
 # ---- What a trace assumes

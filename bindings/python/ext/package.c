@@ -94,19 +94,43 @@ static ji_program *load_with(ji_package *package, const char *weights_path,
     return program;
 }
 
+/* The places of the inputs that are not numbers, or of those that runs update. */
+static PyObject *list_inputs(const ji_ports *ports, bool updated) {
+    PyObject *places = PyList_New(0);
+    for (int32_t i = 0; places && i < ports->input_count; i++) {
+        if (updated ? !ports->inputs[i]->is_updated : ports->inputs[i]->is_scalar)
+            continue;
+        PyObject *place = PyLong_FromLong(i);
+        if (!place || PyList_Append(places, place) < 0)
+            Py_CLEAR(places);
+        Py_XDECREF(place);
+    }
+    return places;
+}
+
+/* The package may choose the device, so it takes a type for the CPU and one for any other. */
 static PyObject *load(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    PyTypeObject *type = NULL;
+    PyTypeObject *types[2] = {0};
     PyObject *capsule = NULL;
     const char *weights_path = NULL;
     PyObject *dictionary = NULL;
-    if (!PyArg_ParseTuple(arguments, "O!OO&O!", &PyType_Type, &type, &capsule, read_optional_path,
-                          &weights_path, &PyDict_Type, &dictionary))
+    if (!PyArg_ParseTuple(arguments, "OO&O!O!O!", &capsule, read_optional_path, &weights_path,
+                          &PyDict_Type, &dictionary, &PyType_Type, &types[0], &PyType_Type,
+                          &types[1]))
         return NULL;
     ji_package *package = PyCapsule_GetPointer(capsule, CAPSULE);
     ji_settings *settings = package ? ji_py_to_settings(dictionary) : NULL;
     ji_program *program = settings ? load_with(package, weights_path, settings) : NULL;
     ji_settings_free(settings);
-    return ji_py_wrap_program(type, program);
+    if (!program)
+        return ji_py_raise();
+    const char *device = ji_program_device(program);
+    PyObject *object = ji_py_wrap_program(types[strcmp(device, "cpu") != 0], program);
+    if (!object)
+        return NULL;
+    const ji_ports *ports = ji_program_ports(program);
+    return Py_BuildValue("NsiNN", object, device, ji_program_device_index(program),
+                         list_inputs(ports, false), list_inputs(ports, true));
 }
 
 bool ji_py_add_package(PyObject *module) {

@@ -18,6 +18,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from jitind._native import Tensor
+from jitind.devices import to_device
 from jitind.errors import ArgumentError, DTypeError
 
 Node = dict[str, Any]
@@ -101,7 +103,8 @@ def make_result(node: Node, outputs: Sequence[Any]) -> Any:
     if "array" in node:
         return outputs[node["array"]]
     if "number" in node:
-        return outputs[node["number"]].item()
+        number = outputs[node["number"]]
+        return (to_device(number, "cpu") if type(number) is Tensor else number).item()
     if "constant" in node:
         return node["constant"]
     if "tuple" in node:

@@ -16,6 +16,7 @@ from jitind.errors import ArgumentError, UnsupportedError
 from jitind.graph import Graph
 from jitind.program import Program
 from jitind.settings import Setting, as_text
+from jitind.staging import Place, StagedProgram
 
 Path: TypeAlias = str | os.PathLike[str]
 
@@ -73,8 +74,12 @@ def load_package(path: Path, weights: Path | None = None, **settings: Setting) -
     package, manifest, note = _package.open(os.fsencode(path))
     call = _read_call(note, path)
     weights_path = None if weights is None else os.fsencode(weights)
-    program = _package.load(Program, package, weights_path, _as_texts(settings))
+    program, device, index, arrays, updated = _package.load(
+        package, weights_path, _as_texts(settings), Program, StagedProgram
+    )
     Program.__init__(program)
+    if isinstance(program, StagedProgram):
+        program.place, program.arrays, program.updated = Place(device, index), arrays, updated
     return Package(program, json.loads(manifest), call)
 
 
