@@ -116,6 +116,11 @@ static ji_value masked_scores(ji_graph *g, ji_value x) {
     return ji_add(g, ji_sin(g, x), ji_cast(g, mask, ji_value_dtype(x)));
 }
 
+static ji_value far_tails(ji_graph *g, ji_value x) {
+    ji_value gelu = ji_gelu(g, ji_sub(g, x, ji_real(g, 5.5)));
+    return ji_concat(g, JI_VALUES(gelu, ji_silu(g, ji_sub(g, x, ji_real(g, 88.5)))), 0);
+}
+
 static ji_graph *graph_of(ji_value (*make)(ji_graph *g, ji_value x), ji_dtype dtype) {
     ji_graph *g = ji_graph_new();
     ji_output(g, "y", make(g, ji_input(g, "x", dtype, "?, 37")));
@@ -124,8 +129,8 @@ static ji_graph *graph_of(ji_value (*make)(ji_graph *g, ji_value x), ji_dtype dt
 
 TEST(accuracy_excuses_what_rounding_explains) {
     static ji_value (*const makers[])(ji_graph * g, ji_value x) = {
-        tied_argmax,    tied_sort,    floor_at_a_step, root_of_nothing,
-        cancelling_sum, unsure_shape, full_of_nan,     masked_scores};
+        tied_argmax,  tied_sort,   floor_at_a_step, root_of_nothing, cancelling_sum,
+        unsure_shape, full_of_nan, masked_scores,   far_tails};
     static const ji_dtype dtypes[] = {JI_BF16, JI_F16, JI_F32};
     CHECK_OK(ji_settings_set(NULL, "cache", "off"));
     const char *seeds = getenv("TEST_SEEDS");

@@ -96,11 +96,29 @@ static bool is_approximate(ji_op op) {
            info->cost > ji_ops[JI_OP_DIV].cost;
 }
 
-/* Near their zeros, these keep the absolute error of a value near 1. A user's own code may too. */
-static bool cancels(ji_op op) {
-    return op == JI_OP_LOG_SOFTMAX || op == JI_OP_LOGSUMEXP || op == JI_OP_LOGCUMSUMEXP ||
-           op == JI_OP_LGAMMA || op == JI_OP_DIGAMMA || op == JI_OP_EXPRESSION ||
-           op == JI_OP_RESULT;
+/* Where an op cancels or cuts off, a small result keeps the absolute error of a value this large.
+ * docs/numerics.md has the cases. A user's own code may do either. */
+static double coarse_unit(const ji_array *y, int64_t i) {
+    switch (y->node.op) {
+    case JI_OP_LOG_SOFTMAX:
+    case JI_OP_LOGSUMEXP:
+    case JI_OP_LOGCUMSUMEXP:
+    case JI_OP_LGAMMA:
+    case JI_OP_DIGAMMA:
+    case JI_OP_EXPRESSION:
+    case JI_OP_RESULT:
+        return 1;
+    case JI_OP_GELU:
+    case JI_OP_GELU_TANH: {
+        const ji_array *x = ji_array_input(y, 0);
+        return fmin(fmax(-ji_element_cast(x->data[i], x->node.dtype, JI_F64).real / 2, 0), 3);
+    }
+    case JI_OP_SIGMOID:
+    case JI_OP_SILU:
+        return 1e-28;
+    default:
+        return 0;
+    }
 }
 
 void ji_disturb_result(ji_array *y, ji_noise noise) {
@@ -109,10 +127,8 @@ void ji_disturb_result(ji_array *y, ji_noise noise) {
     if (!noise.seed || !ji_dtype_is_float(dtype) || op == JI_OP_LITERAL)
         return;
     double amplitude = amplitude_of(dtype);
-    double least = 0;
-    if (cancels(op))
-        least = amplitude_of(dtype == JI_F64 ? JI_F64 : JI_F32);
-    bool can_be_exact = !is_approximate(op) && least == 0;
+    double wide_amplitude = amplitude_of(dtype == JI_F64 ? JI_F64 : JI_F32);
+    bool can_be_exact = !is_approximate(op);
     bool is_sum = summed_operands(&y->node) > 0;
 
     /* A cast has rounded already. An f64 counts as exact if it has digits to spare. */
@@ -121,7 +137,8 @@ void ji_disturb_result(ji_array *y, ji_noise noise) {
     ji_dtype exact_in = dtype == JI_F64 ? JI_F32 : dtype;
     for (int64_t i = 0; i < y->count; i++) {
         double value = unrounded[i].real;
-        if (!isfinite(value) || (can_be_exact && rounded(value, exact_in) == value))
+        double least = wide_amplitude * coarse_unit(y, i);
+        if (!isfinite(value) || (can_be_exact && least == 0 && rounded(value, exact_in) == value))
             continue;
 
         /* Equal values round alike, so their errors do not average out, and their ties hold.

@@ -32,8 +32,8 @@ typedef struct distance {
     double overall; /* the root of the sum of the squares */
     int64_t unlike; /* integers that differ, and floats that do where one is not finite */
     bool is_misshapen;
-    int64_t furthest; /* the place of an element to show, of each sort */
-    int64_t first_unlike;
+    int64_t absolute_place; /* where each is the most */
+    int64_t relative_place;
 } distance;
 
 /* An output or an updated input. Its tensors are contiguous, and on the CPU. */
@@ -46,6 +46,10 @@ typedef struct result {
     double small; /* a quarter of the expected elements, not counting zeros, are below this */
     distance error;
     distance noise; /* the most over the samples */
+
+    /* The elements that are unlike in the run, and so far in no sample. */
+    bool *is_suspect;
+    int64_t suspects;
 } result;
 
 typedef struct trial {
@@ -202,7 +206,7 @@ static double last_rounding(ji_dtype dtype, double value) {
     }
 }
 
-static distance measure(const result *r, const ji_tensor *tensor, bool forgives_rounding) {
+static distance measure(result *r, const ji_tensor *tensor, bool is_run) {
     const ji_tensor *expected = r->expected;
     distance d = {0};
     d.is_misshapen = tensor->dtype != expected->dtype || tensor->rank != expected->rank ||
@@ -216,15 +220,19 @@ static distance measure(const result *r, const ji_tensor *tensor, bool forgives_
         if (a.integer == e.integer || (is_float && isnan(a.real) && isnan(e.real)))
             continue;
         if (!is_float || !isfinite(a.real) || !isfinite(e.real)) {
-            d.first_unlike = d.unlike++ ? d.first_unlike : i;
+            d.unlike++;
+            r->suspects += is_run - r->is_suspect[i];
+            r->is_suspect[i] = is_run;
             continue;
         }
         double gap = fmin(fabs(a.real - e.real), DBL_MAX);
-        if (forgives_rounding)
+        if (is_run)
             gap = fmax(gap - last_rounding(tensor->dtype, e.real), 0);
-        d.furthest = gap > d.absolute ? i : d.furthest;
+        double share = gap / (fabs(e.real) + r->small);
+        d.absolute_place = gap > d.absolute ? i : d.absolute_place;
+        d.relative_place = share > d.relative ? i : d.relative_place;
         d.absolute = fmax(d.absolute, gap);
-        d.relative = fmax(d.relative, gap / (fabs(e.real) + r->small));
+        d.relative = fmax(d.relative, share);
         squares += (long double)gap * gap;
     }
     d.overall = (double)sqrtl(squares);
@@ -241,12 +249,16 @@ static void widen(distance *noise, distance sample) {
 
 /* ---- The verdict */
 
+static bool has_wrong_elements(const result *r) {
+    return r->error.unlike > r->noise.unlike && r->suspects > 0;
+}
+
 static bool is_excused(const result *r) {
     const distance *error = &r->error;
     const distance *noise = &r->noise;
     if (r->history & AFTER_HOST || noise->is_misshapen)
         return true;
-    return !error->is_misshapen && error->unlike <= noise->unlike &&
+    return !error->is_misshapen && !has_wrong_elements(r) &&
            error->absolute <= MARGIN * noise->absolute &&
            error->relative <= MARGIN * noise->relative && error->overall <= MARGIN * noise->overall;
 }
@@ -277,35 +289,52 @@ static void print_type(ji_text *text, const ji_tensor *tensor) {
     ji_print(text, "]");
 }
 
-static _Noreturn void throw_mismatch(trial *t, const result *r) {
-    ji_text text = {.arena = &t->arena};
-    bool is_output = r->sink->op == JI_OP_OUTPUT;
-    ji_print(&text,
-             "%s \"%s\" differs from the reference: ", is_output ? "output" : "updated input",
-             is_output ? r->sink->name : r->sink->inputs[0]->name);
-    if (r->error.is_misshapen) {
-        print_type(&text, r->actual);
-        ji_print(&text, ", not ");
-        print_type(&text, r->expected);
-        ji_throw(&t->arena, JI_ERROR_ACCURACY, "%s", text.data);
-    }
-    bool is_unlike = r->error.unlike > r->noise.unlike;
-    int64_t place = is_unlike ? r->error.first_unlike : r->error.furthest;
-    ji_print(&text, "element [");
+static void print_difference(ji_text *text, const result *r, int64_t place) {
+    ji_print(text, "element [");
     for (int64_t axis = 0, span = ji_tensor_count(r->actual); axis < r->actual->rank; axis++) {
         span /= r->actual->shape[axis];
-        ji_print(&text, "%s%" PRId64, axis ? ", " : "", place / span % r->actual->shape[axis]);
+        ji_print(text, "%s%" PRId64, axis ? ", " : "", place / span % r->actual->shape[axis]);
     }
-    ji_print(&text, "] is ");
-    print_element(&text, r->actual, place);
-    ji_print(&text, ", not ");
-    print_element(&text, r->expected, place);
-    if (is_unlike)
-        ji_print(&text, " (%" PRId64 " wrong, where rounding explains %" PRId64 ")",
-                 r->error.unlike, r->noise.unlike);
-    else
-        ji_print(&text, " (rounding explains %.2g at most)", MARGIN * r->noise.absolute);
-    ji_throw(&t->arena, JI_ERROR_ACCURACY, "%s", text.data);
+    ji_print(text, "] is ");
+    print_element(text, r->actual, place);
+    ji_print(text, ", not ");
+    print_element(text, r->expected, place);
+}
+
+static void print_mismatch(ji_text *text, const result *r) {
+    const distance *error = &r->error;
+    const distance *noise = &r->noise;
+    if (error->is_misshapen) {
+        print_type(text, r->actual);
+        ji_print(text, ", not ");
+        print_type(text, r->expected);
+    } else if (has_wrong_elements(r)) {
+        int64_t place = 0;
+        while (!r->is_suspect[place])
+            place++;
+        print_difference(text, r, place);
+        ji_print(text, " (%" PRId64 " wrong, where rounding explains %" PRId64 ")", error->unlike,
+                 noise->unlike);
+    } else if (error->absolute > MARGIN * noise->absolute) {
+        print_difference(text, r, error->absolute_place);
+        ji_print(text, " (rounding explains %.2g)", MARGIN * noise->absolute);
+    } else if (error->relative > MARGIN * noise->relative) {
+        print_difference(text, r, error->relative_place);
+        ji_print(text, " (rounding explains a relative %.2g)", MARGIN * noise->relative);
+    } else {
+        print_difference(text, r, error->absolute_place);
+        ji_print(text, " (the errors have a norm of %.2g, where rounding explains %.2g)",
+                 error->overall, MARGIN * noise->overall);
+    }
+}
+
+static _Noreturn void throw_mismatch(trial *t, const result *r) {
+    ji_text text = {.arena = &t->arena};
+    print_mismatch(&text, r);
+    bool is_output = r->sink->op == JI_OP_OUTPUT;
+    ji_throw(&t->arena, JI_ERROR_ACCURACY, "%s \"%s\" differs from the reference: %s",
+             is_output ? "output" : "updated input",
+             is_output ? r->sink->name : r->sink->inputs[0]->name, text.data);
 }
 
 static void measure_errors(trial *t) {
@@ -317,6 +346,7 @@ static void measure_errors(trial *t) {
         if (!r->actual)
             ji_rethrow(&t->arena);
         r->small = ji_dtype_is_float(r->expected->dtype) ? lower_quartile(t, r->expected) : 1;
+        r->is_suspect = JI_NEW(&t->arena, bool, (size_t)ji_tensor_count(r->expected));
         r->error = measure(r, r->actual, true);
     }
 }
