@@ -49,10 +49,9 @@ def make_model(name):
 
 
 def build(folder):
+    import jitind
     import safetensors.torch
     import torch
-
-    import jitind
 
     folder.mkdir(parents=True, exist_ok=True)
     for name, (highest, _) in MODELS.items():
@@ -95,7 +94,9 @@ class Loader:
         device = self.text("program_device", program).encode()
         x = ctypes.c_void_p(self.call("tensor_to", tensor, device, 0, None))
         y = ctypes.c_void_p()
-        failed = self.call("run", program, 1, ctypes.byref(x), 1, ctypes.byref(y), result=ctypes.c_int)
+        failed = self.call(
+            "run", program, 1, ctypes.byref(x), 1, ctypes.byref(y), result=ctypes.c_int
+        )
         return self.text("last_error") if failed else self.floats(y)
 
 

@@ -50,7 +50,7 @@ typedef struct ji_zip_writer { /* start it with the first two */
 
 /* A member's data starts on a multiple of JI_ALIGNMENT. Nothing depends on the time. */
 void ji_zip_begin(ji_zip_writer *zip, const char *name, uint64_t bytes);
-ji_status ji_zip_write(void *zip, const void *data, size_t bytes);
+ji_status ji_zip_write(void *writer, const void *data, size_t bytes);
 void ji_zip_end(ji_zip_writer *zip);
 
 void ji_zip_add(ji_zip_writer *zip, const char *name, const void *data, size_t bytes);

@@ -227,8 +227,7 @@ static ji_tensor *find_weight(const ji_program *program, ji_safetensors *set, in
     return tensor;
 }
 
-ji_status ji_program_find_weights(const ji_program *program, ji_safetensors *set,
-                                  ji_tensor **tensors) {
+bool ji_program_find_weights(const ji_program *program, ji_safetensors *set, ji_tensor **tensors) {
     for (int32_t i = 0; i < program->ports.weights.count; i++) {
         tensors[i] = find_weight(program, set, i);
         if (!tensors[i]) {
@@ -236,10 +235,10 @@ ji_status ji_program_find_weights(const ji_program *program, ji_safetensors *set
                 ji_tensor_free(tensors[i]);
                 tensors[i] = NULL;
             }
-            return ji_last_status();
+            return false;
         }
     }
-    return JI_OK;
+    return true;
 }
 
 ji_status ji_program_bind_all(ji_program *program, ji_safetensors *weights) {
@@ -249,9 +248,8 @@ ji_status ji_program_bind_all(ji_program *program, ji_safetensors *weights) {
     ji_tensor **tensors = ji_allocate_zeroed(count * sizeof(ji_tensor *));
     if (!tensors)
         return ji_last_status();
-    ji_status status = ji_program_find_weights(program, weights, tensors);
-    if (status == JI_OK)
-        status = swap_weights(program, 0, count, tensors);
+    bool found = ji_program_find_weights(program, weights, tensors);
+    ji_status status = found ? swap_weights(program, 0, count, tensors) : ji_last_status();
     free_tensors(count, tensors);
     return status;
 }

@@ -63,8 +63,7 @@ ji_status ji_program_take_data(ji_program *program, ji_tensor *const *weights,
 
 /* Fills `tensors` with new references to the set's tensors for the weights, as the program needs
  * them. After a failure it holds none. */
-ji_status ji_program_find_weights(const ji_program *program, ji_safetensors *set,
-                                  ji_tensor **tensors);
+bool ji_program_find_weights(const ji_program *program, ji_safetensors *set, ji_tensor **tensors);
 
 void ji_variant_free(ji_variant *variant);
 

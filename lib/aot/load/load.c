@@ -62,7 +62,7 @@ static void take_data(loading *l) {
     check(l, l->weights != NULL);
     for (int32_t i = 0; i < weight_count; i++)
         JI_PUSH(&l->arena, l->tensors, NULL);
-    check(l, ji_program_find_weights(l->program, l->weights, l->tensors.items) == JI_OK);
+    check(l, ji_program_find_weights(l->program, l->weights, l->tensors.items));
     find_constants(l);
     int32_t constant_count = l->tensors.count - weight_count;
     check(l,
@@ -119,7 +119,8 @@ static ji_signature *make_signature(const ji_manifest *manifest) {
 }
 
 static void add_variant(loading *l, const ji_plan *plan) {
-    ji_variant *variant = l->program->variants = ji_allocate_zeroed(sizeof *variant);
+    ji_variant *variant = ji_allocate_zeroed(sizeof *variant);
+    l->program->variants = variant;
     check(l, variant != NULL);
     variant->signature = make_signature(&l->package->manifest);
     variant->reason = ji_copy_string(ji_format(&l->arena, "packaged for %s", l->code->target));
