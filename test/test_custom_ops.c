@@ -88,6 +88,16 @@ TEST(custom_op_runs_unbound_with_dynamic_shapes) {
     ji_graph_free(g);
 }
 
+TEST(custom_op_runs_in_the_reference) {
+    ji_graph *g = graph_calling("twice_over", JI_F32, "n");
+    ji_graph *meant = graph_meant();
+    ji_tensor *x = test_tensor(3, JI_F32, JI_LIST(5));
+    CHECK_OK(test_check_graph(g, &(test_trial){meant, &x, TEST_CLOSE, NULL}));
+    ji_tensor_free(x);
+    ji_graph_free(meant);
+    ji_graph_free(g);
+}
+
 TEST(custom_op_in_a_saved_graph_needs_no_rule) {
     ji_graph *g = graph_calling("twice_over", JI_F32, "?");
     char *text = ji_graph_to_text(g);

@@ -2,6 +2,7 @@
 #include <jitind_custom.h>
 
 #include "support.h"
+#include "support_device.h"
 
 typedef ji_value builder(ji_graph *g, ji_value x);
 
@@ -33,6 +34,7 @@ static void check_means(ji_settings *settings, builder *build, builder *meant, j
     ji_graph *g = graph_of(build);
     ji_graph *expected = graph_of(meant);
     ji_program *program = ji_compile_with(g, settings);
+    CHECK(program);
     CHECK_OK(test_check_program(program, &(test_trial){expected, &x, TEST_CLOSE, NULL}));
     ji_program_free(program);
     ji_graph_free(expected);
@@ -63,6 +65,11 @@ TEST(override_replaces_the_op) {
     ji_dtype dtypes[] = {JI_I8, JI_U32, JI_I64, JI_F16, JI_BF16, JI_F64};
     for (size_t i = 0; i < sizeof dtypes / sizeof *dtypes; i++)
         check_means(overriding("relu", "x + 1"), ji_relu, plus_one, dtypes[i]);
+}
+
+TEST(override_replaces_the_op_on_a_gpu) {
+    test_need_gpu();
+    check_means(overriding("relu", "x + 1"), waves_with_relu, waves_plus_one, JI_F32);
 }
 
 TEST(override_leaves_other_graphs_and_devices_alone) {
