@@ -46,6 +46,7 @@ typedef struct ji_statement {
     int32_t operand_count;
     ji_tile_value **operands;
     bool is_arithmetic;
+    bool is_formula; /* arithmetic that a C compiler vectorises only in a run */
     bool has_target; /* arithmetic whose result was declared earlier */
 } ji_statement;
 

@@ -164,7 +164,8 @@ static ji_tile_value *emit_arithmetic(ji_function *f, const ji_scalar *s, ji_sta
     for (int32_t i = 0; i < s->operand_count; i++)
         statement.operands[i] = ji_tile_of(f, s->operands[i], stage);
     statement.text = routine_for(f, s);
-    bool fetches = s->op != JI_OP_EXPRESSION && ji_ops[s->op].cost >= SLOW;
+    statement.is_formula = s->op == JI_OP_EXPRESSION;
+    bool fetches = !statement.is_formula && ji_ops[s->op].cost >= SLOW;
     f->has_slow_routine |= stage == JI_STAGE_TILE && fetches;
     statement.result = target ? target : ji_new_tile(f, s->dtype, stage);
     JI_PUSH(f->l->arena, f->stages[stage], statement);

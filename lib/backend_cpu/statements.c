@@ -168,7 +168,7 @@ const char *ji_print_statements(ji_function *f, ji_statements code) {
         int32_t end = place;
         while (end < code.count && is_fusible(&code.items[end]))
             end++;
-        if (end - place > 1)
+        if (end - place > (code.items[place].is_formula ? 0 : 1))
             print_run(&text, (run){code.items + place, end - place, end});
         else if (code.items[place].is_arithmetic)
             print_alone(&text, &code.items[place]);
