@@ -36,7 +36,7 @@ static ji_status twice_over(void *context, int32_t input_count, ji_tensor *const
     return JI_OK;
 }
 
-/* Registrations outlast a test. */
+/* A name that an earlier call has registered is left as it is. */
 static void register_once(const char *name, int32_t output_count, ji_shape_rule *rule,
                           ji_extern_function *function) {
     ji_custom_op op = {sizeof op, name, 1, output_count, rule, function, NULL};
@@ -150,7 +150,7 @@ static ji_status twice_over_on_device(void *context, int32_t input_count, ji_ten
                            ji_tensor_to(outputs[0], "cpu", 0, stream),
                            ji_tensor_to(outputs[1], "cpu", 0, stream)};
     ji_status status = twice_over(context, input_count, copies, output_count, copies + 1);
-    for (int32_t i = 0; i < output_count && status == JI_OK; i++)
+    for (int32_t i = 0; i < 2 && status == JI_OK; i++)
         status = ji_tensor_copy(outputs[i], copies[1 + i], stream);
     test_free_tensors(3, copies);
     return status;

@@ -150,7 +150,7 @@ void ji_print_formula_functions(ji_text *text, const ji_loops *l, const char *qu
     ji_print_formula_library(text, l->formulas.count, l->formulas.items);
     for (int32_t number = 0; number < l->formulas.count; number++) {
         const ji_formula *formula = l->formulas.items[number];
-        const char *operands[JI_SCALAR_OPERANDS];
+        const char *operands[JI_SCALAR_OPERANDS] = {NULL};
         ji_print(text, "\n%s %s %s(", qualifiers, ji_c_type(formula->dtype), formula->name);
         for (int32_t i = 0; i < formula->operand_count; i++) {
             operands[i] = ji_format(text->arena, "ji_in%d", i);

@@ -36,7 +36,7 @@ void ji_evaluate_expression(ji_array *y) {
     ji_formula formula = {.name = "ji_evaluate", .label = "expression", .text = node->name};
     formula.dtype = ji_dtype_is_half(node->dtype) ? JI_F32 : node->dtype;
     formula.operand_count = node->input_count;
-    const ji_array *operands[JI_SCALAR_OPERANDS];
+    const ji_array *operands[JI_SCALAR_OPERANDS] = {NULL};
     for (int32_t i = 0; i < node->input_count; i++) {
         formula.operands[i] = ji_expression_operand_dtype(node, i);
         operands[i] = ji_array_input_as(y, i, formula.operands[i]);

@@ -84,23 +84,31 @@ uint64_t ji_overrides_features(const ji_overrides *overrides) {
 
 typedef struct edit {
     ji_arena arena;
-    ji_settings *settings;
-    const char *device;
-    const char *op;
-    const char *expression;
+    ji_settings *settings; /* NULL for the process's */
+    const char *op_name;
+    override wanted;
 } edit;
 
-static void check(edit *e, ji_status status) {
-    if (status != JI_OK)
+static const ji_settings *current_settings(edit *e) {
+    if (e->settings)
+        return e->settings;
+    ji_settings *copy = JI_NEW(&e->arena, ji_settings, 1);
+    if (ji_settings_snapshot(copy) != JI_OK)
         ji_rethrow(&e->arena);
+    return copy;
 }
 
-/* A plug-in that the settings name may bring any device, and is not loaded for this. */
-static void check_device(edit *e, const ji_settings *current, const char *device) {
+/* A plug-in that the settings name may bring any device. Looking for one may load others, which
+ * may make overrides of their own, so no lock is held here. */
+static void check_edit(void *context) {
+    edit *e = context;
+    const ji_settings *current = current_settings(e);
+    const char *device = e->wanted.device = e->wanted.device ? e->wanted.device : current->device;
+    e->wanted.op = find_op(&e->arena, e->op_name);
     if (!*device || strpbrk(device, BLANKS "\n:="))
         ji_throw(&e->arena, JI_ERROR_ARGUMENT, "'%s' is not the name of a device", device);
     bool may_come = current->plugins[0] || strcmp(device, current->device) == 0;
-    if (e->expression && !may_come && !ji_backend_named(device))
+    if (e->wanted.expression && !may_come && !ji_backend_named(device))
         ji_rethrow(&e->arena);
 }
 
@@ -111,26 +119,16 @@ static void print_line(ji_text *text, override line) {
 
 static void apply_edit(void *context) {
     edit *e = context;
-    ji_arena *arena = &e->arena;
-    const ji_settings *current = e->settings;
-    if (!current) {
-        ji_settings *copy = JI_NEW(arena, ji_settings, 1);
-        check(e, ji_settings_snapshot(copy));
-        current = copy;
-    }
-    override wanted = {e->device ? e->device : current->device, find_op(arena, e->op),
-                       e->expression};
-    check_device(e, current, wanted.device);
-
-    ji_text text = {.arena = arena};
-    const char *rest = current->overrides;
-    for (override line; read_line(arena, &rest, &line);) {
-        if (line.op != wanted.op || strcmp(line.device, wanted.device) != 0)
+    ji_text text = {.arena = &e->arena};
+    const char *rest = current_settings(e)->overrides;
+    for (override line; read_line(&e->arena, &rest, &line);) {
+        if (line.op != e->wanted.op || strcmp(line.device, e->wanted.device) != 0)
             print_line(&text, line);
     }
-    if (wanted.expression)
-        print_line(&text, wanted);
-    check(e, ji_settings_set(e->settings, "overrides", ji_text_string(&text)));
+    if (e->wanted.expression)
+        print_line(&text, e->wanted);
+    if (ji_settings_set(e->settings, "overrides", ji_text_string(&text)) != JI_OK)
+        ji_rethrow(&e->arena);
 }
 
 ji_status ji_override(ji_settings *settings, const char *device, const char *op,
@@ -140,10 +138,13 @@ ji_status ji_override(ji_settings *settings, const char *device, const char *op,
         return ji_fail(JI_ERROR_ARGUMENT, "the name of the op to override is NULL");
     if (expression && (!expression[strspn(expression, BLANKS)] || strchr(expression, '\n')))
         return ji_fail(JI_ERROR_ARGUMENT, "the override of '%s' must be one line of C", op);
-    edit e = {.settings = settings, .device = device, .op = op, .expression = expression};
-    pthread_mutex_lock(&editing);
-    ji_status status = ji_try(&e.arena, apply_edit, &e);
-    pthread_mutex_unlock(&editing);
+    edit e = {.settings = settings, .op_name = op, .wanted = {device, .expression = expression}};
+    ji_status status = ji_try(&e.arena, check_edit, &e);
+    if (status == JI_OK) {
+        pthread_mutex_lock(&editing);
+        status = ji_try(&e.arena, apply_edit, &e);
+        pthread_mutex_unlock(&editing);
+    }
     ji_arena_free(&e.arena);
     return status;
 }

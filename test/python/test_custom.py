@@ -1,9 +1,8 @@
 """Overrides, expressions and custom ops from Python."""
 
+import jitind
 import numpy as np
 import pytest
-
-import jitind
 
 X = np.array([-3, 1, 2], np.float32)
 

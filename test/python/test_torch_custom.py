@@ -1,12 +1,11 @@
 """Giving PyTorch's custom ops lowerings, and overrides under torch.compile."""
 
+import jitind
 import numpy as np
 import pytest
 import torch
-from torch_support import assert_follows, through_dynamo
-
-import jitind
 from jitind.torch import register_lowering
+from torch_support import assert_follows, through_dynamo
 
 
 @torch.library.custom_op("jitind_test::shrink", mutates_args=())

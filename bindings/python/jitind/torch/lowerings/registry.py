@@ -127,9 +127,7 @@ def register_lowering(op: Any, lowering: str | Lowering | None) -> None:
         raise jitind.ArgumentError(f"a lowering is a text or can be called, unlike {lowering!r}")
 
 
-def _lower_as_told(
-    lowering: str | Lowering, c: Call, /, *arguments: Any, **keywords: Any
-) -> Any:
+def _lower_as_told(lowering: str | Lowering, c: Call, /, *arguments: Any, **keywords: Any) -> Any:
     operands = [*arguments, *keywords.values()]
     if isinstance(lowering, str):
         results: Any = c.g.expression(lowering, operands, c.dtype)
