@@ -191,7 +191,7 @@ static ji_value standardise(const ji_decomposition *d, ji_value v, uint32_t axes
     ji_value power = mean_over(g, ji_mul(g, centred, centred), axes, 0);
     ji_value excess = ji_mul(g, drift, drift);
     excess = ji_minimum(g, excess, ji_real(g, FLT_MAX)); /* so that an overflow is not NaN */
-    ji_value variance = ji_relu(g, ji_sub(g, power, excess));
+    ji_value variance = ji_maximum(g, ji_sub(g, power, excess), ji_real(g, 0));
     ji_value rstd = reciprocal_root(g, variance, d->attrs[2]);
     if (d->attrs[0] == JI_PART_RSTD)
         return rstd;
