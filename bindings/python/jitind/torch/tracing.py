@@ -18,6 +18,7 @@ from jitind.torch import decompositions
 from jitind.torch.executable import Runner, build
 from jitind.torch.memory import Pin, find_pins, guard_memory
 from jitind.torch.options import Options
+from jitind.torch.whole_attention import keeping_attention_whole
 
 
 class Opaque(torch.nn.Module):
@@ -56,7 +57,7 @@ class Trace:
         self._metadata: Any = None
         self._pins: list[Pin] = []
         compilers: Any = self._compile_forward, self._compile_backward, self._compile_inference
-        with decompositions.eager_resizing():
+        with decompositions.eager_resizing(), keeping_attention_whole():
             self.run: Runner = aot_module_simplified(
                 module,
                 arguments,

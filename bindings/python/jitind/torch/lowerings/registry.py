@@ -17,6 +17,7 @@ import torch
 
 import jitind
 from jitind import Graph, Size, Value
+from jitind.torch import whole_attention
 
 from .sizes import Extent, Symbols, size_of
 
@@ -160,6 +161,8 @@ def find(op: Any) -> Lowering | None:
             return users
     if op is torch.ops.prims.convert_element_type.default:  # how AOTAutograd casts float inputs
         return LOWERINGS["_to_copy"]
+    if op is whole_attention.WHOLE:
+        return LOWERINGS["scaled_dot_product_attention"]
     if not isinstance(op, torch._ops.OpOverload) or op.namespace != "aten" or op._schema.is_mutable:
         return None
     return LOWERINGS.get(op.__name__) or LOWERINGS.get(op.overloadpacket.__name__)
