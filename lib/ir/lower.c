@@ -57,6 +57,15 @@ ji_buffer *ji_buffer_for(ji_lowering *lowering, ji_value node) {
     ji_buffer *buffer =
         ji_buffer_new(lowering->l, node->dtype, node->rank, node->shape, place->minor_axis);
     buffer->frozen = place->frozen;
+    if (place->order) {
+        ji_expr *strides = JI_NEW(lowering->l->arena, ji_expr, node->rank);
+        ji_expr stride = 1;
+        for (int32_t i = node->rank - 1; i >= 0; i--) {
+            strides[place->order[i]] = stride;
+            stride = ji_expr_mul(lowering->x, stride, node->shape[place->order[i]]);
+        }
+        buffer->strides = strides;
+    }
     return buffer;
 }
 

@@ -23,7 +23,8 @@ typedef struct ji_placement {
     bool in_place;  /* takes over the buffer of its first input */
     bool row_major; /* its buffer is to become an output */
     int32_t minor_axis;
-    ji_buffer *buffer; /* once it is lowered */
+    const ji_expr *order; /* if not NULL, its axes from outermost to innermost in memory */
+    ji_buffer *buffer;    /* once it is lowered */
 } ji_placement;
 
 typedef struct ji_lowering {

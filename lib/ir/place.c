@@ -88,6 +88,12 @@ static bool repeats_input(ji_exprs *x, ji_value node, int32_t i) {
     return broadcasts && given != taken;
 }
 
+/* A value is better stored before such a cast than after it. */
+static bool widens_half(ji_value node) {
+    return node->op == JI_OP_CAST && node->dtype == JI_F32 &&
+           ji_dtype_is_half(node->inputs[0]->dtype);
+}
+
 static void pass_demand(ji_lowering *lowering, demand *demands, ji_value node, int32_t i) {
     ji_value input = node->inputs[i];
     const demand *own = &demands[node->id];
@@ -96,7 +102,8 @@ static void pass_demand(ji_lowering *lowering, demand *demands, ji_value node, i
     bool same_index = is_arithmetic(node) && d->last_user == node;
     lowering->places[input->id].live = true;
     d->users++;
-    d->reads = JI_MIN(d->reads + (through ? own->reads : !same_index), LARGEST);
+    d->reads =
+        JI_MIN(d->reads + (through || widens_half(node) ? own->reads : !same_index), LARGEST);
     d->last_user = node;
     d->repeated |= repeats_input(lowering->x, node, i) || (through && own->repeated);
     d->contracted |= through ? own->contracted : class_of(node) == JI_CLASS_CONTRACT;
@@ -196,6 +203,15 @@ static int32_t choose_minor_axis(const ji_lowering *lowering, ji_value node) {
     return node->rank - 1;
 }
 
+/* Attention writes each row apart, so it may as well put the rows where its one user, which is
+ * usually about to merge the heads, wants them. */
+static const ji_expr *choose_order(const demand *d, ji_value node, const ji_placement *place) {
+    bool is_permuted =
+        node->op == JI_OP_ATTENTION && d->users == 1 && d->last_user->op == JI_OP_PERMUTE;
+    bool keeps_rows = is_permuted && d->last_user->attrs[node->rank - 1] == place->minor_axis;
+    return keeps_rows ? d->last_user->attrs : NULL;
+}
+
 /* ---- Price flows from inputs to their users. */
 
 static bool regroups(ji_value reshape) {
@@ -257,6 +273,7 @@ static price place_value(ji_lowering *lowering, const demand *demands, const pri
                          ji_value node) {
     ji_placement *place = &lowering->places[node->id];
     place->minor_axis = choose_minor_axis(lowering, node);
+    place->order = choose_order(&demands[node->id], node, place);
     if (class_of(node) == JI_CLASS_BUFFER)
         return (price){.loads = 1, .size = 1, .reads_memory = !is_scalar_input(node)};
     if (is_inlinable(node)) {
