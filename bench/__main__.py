@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import chart, report
-from bench.catalog import SYSTEMS, Plan
+from bench.catalog import SWEEPS, SYSTEMS, Plan
 from bench.race import Race, prepare
 from bench.results import Results
 from bench.workers import Worker, WorkerError
@@ -27,7 +27,7 @@ MOST_JOBS = 9  # the CUDA workloads of that many fit in 80 GB together
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     add = parser.add_argument
-    add("only", nargs="*", help="workloads and groups; all by default")
+    add("only", nargs="*", help="workloads and groups; by default all but the sweeps")
     add("--device", choices=list(SYSTEMS), default="cpu")
     add("--systems", help="a list with commas, such as jitind,eager")
     add("--output", type=Path, help="the JSON; the tables and the chart go beside it")
@@ -127,7 +127,8 @@ def run(options: argparse.Namespace, plan: Plan, results: Results, output: Path)
     warnings.filterwarnings("ignore", ".*LeafSpec|TensorFloat32")  # PyTorch's own, and repeated
     groups = {name: workload.group for name, workload in WORKLOADS.items()}
     require_known(options.only, dict.fromkeys([*groups.values(), *groups]), "workload or group")
-    names = [name for name in groups if not options.only or {name, groups[name]} & {*options.only}]
+    wanted = {*options.only} or {*groups.values()} - {*SWEEPS}
+    names = [name for name in groups if {name, groups[name]} & wanted]
     facts = preload.preload(plan, names)
     try:
         facts |= survey(plan, functools.partial(Host, plan, ""))

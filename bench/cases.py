@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from bench.workloads import WORKLOADS
+from bench import sweeps  # noqa: F401 (it adds to WORKLOADS)
+from bench.workloads import WORKLOADS, Workload
 
 # An error passes if it is within a multiple of eager's, or under a floor: eager may be lucky.
 TIMES_EAGER = {"norm": 2, "peak": 4}
@@ -57,8 +58,10 @@ class Answer:
 
 
 class Case:
-    def __init__(self, model: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-        self.model, self.inputs = model, inputs
+    def __init__(
+        self, model: nn.Module, inputs: tuple[Tensor, ...], workload: Workload | None = None
+    ) -> None:
+        self.model, self.inputs, self.workload = model, inputs, workload
         self.weights = [*model.parameters(), *model.buffers()]
 
     @functools.cached_property
@@ -94,7 +97,7 @@ class Case:
 @functools.lru_cache(maxsize=1)
 def load(name: str, device: str) -> Case:
     """Remembered, so that workers inherit a case that was built before they were forked."""
-    return Case(*WORKLOADS[name].build(device))
+    return Case(*WORKLOADS[name].build(device), WORKLOADS[name])
 
 
 class _Counter(TorchDispatchMode):

@@ -13,6 +13,8 @@ class System:
     options: Mapping[str, Any] = field(default_factory=dict)
     replayed: bool = False  # recorded with torch.cuda.graph
     default: bool = True
+    dynamic: bool = False  # compiled for any batch and sequence
+    seed_options: Mapping[str, Any] = field(default_factory=dict)  # more, for that group
 
     @property
     def is_peer(self) -> bool:
@@ -23,9 +25,14 @@ class System:
         return self.route not in ("eager", "onnxruntime")
 
 
+SWEEPS = ("widths", "awkward")  # the groups of bench/sweeps.py
+
+_REUSE = {"reuse_outputs": True}  # as a replayed graph does
+
 SYSTEMS = {
     "cpu": {
         "jitind": System("jitind", "jitind", {"compiler": "tcc"}),
+        "jitind-dynamic": System("jitind, dynamic", "jitind", {"compiler": "tcc"}, dynamic=True),
         "jitind-cc": System("jitind, cc", "jitind", {"compiler": "cc"}),
         "jitind-dynamo": System("jitind, torch.compile", "jitind-dynamo", {"compiler": "tcc"}),
         "eager": System("eager", "eager"),
@@ -33,7 +40,9 @@ SYSTEMS = {
         "onnxruntime": System("ONNX Runtime", "onnxruntime"),
     },
     "cuda": {
-        "jitind": System("jitind", "jitind", {"cuda_graphs": "on"}),
+        "jitind": System("jitind", "jitind", seed_options=_REUSE),
+        "jitind-dynamic": System("jitind, dynamic", "jitind", dynamic=True, seed_options=_REUSE),
+        "jitind-fresh": System("jitind, fresh outputs", "jitind"),
         "jitind-plain": System("jitind, no graphs", "jitind", {"cuda_graphs": "off"}),
         "jitind-dynamo": System("jitind, torch.compile", "jitind-dynamo"),
         "inductor": System("Inductor", "inductor"),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from bench import chart
-from bench.catalog import SYSTEMS
+from bench.catalog import SWEEPS, SYSTEMS
 from bench.results import Results, mean
 
 Figure = Callable[[str], float | None]  # of a workload
@@ -48,9 +48,18 @@ def _table(results: Results, columns: Sequence[Column]) -> str:
 
     rows = [["", *(title for title, _, _ in columns)]]
     for group, names in results.groups().items():
-        rows += [[name, *(cell(name) for _, cell, _ in columns)] for name in names]
-        rows += means(group, names)
-    return _markdown(rows + means("all", results.workloads))
+        lines = [[name, *(cell(name) for _, cell, _ in columns)] for name in names]
+        if any(cell != "-" for line in lines for cell in line[1:]):
+            rows += lines + means(group, names)
+    main = [name for name, row in results.workloads.items() if row["group"] not in SWEEPS]
+    return _markdown(
+        rows
+        + (
+            means("all but sweeps" if len(main) < len(results.workloads) else "all", main)
+            if main
+            else []
+        )
+    )
 
 
 class _Report:

@@ -72,6 +72,7 @@ class Launch:
         return functools.partial(function, *self._case.inputs)
 
     def _jitind_options(self) -> dict[str, Any]:
+        is_seed = self._case.workload and self._case.workload.group == "seed"
         return {
             "device": self._plan.device,
             "threads": self._plan.threads,
@@ -80,11 +81,17 @@ class Launch:
             "freeze": True,
             "implicit_fallbacks": False,
             **self._system.options,
+            **(self._system.seed_options if is_seed else {}),
         }
 
     def _jitind(self) -> Callable[[], Any]:
         compile_model = importlib.import_module("jitind").compile
-        program = torch.export.export(self._case.model, self._case.inputs, strict=False)
+        examples, shapes = self._case.inputs, None
+        if self._system.dynamic:
+            examples, shapes = _dynamic_examples(self._case)
+        program = torch.export.export(
+            self._case.model, examples, dynamic_shapes=shapes, strict=False
+        )
         self._captured = time.perf_counter()
         return self._bind(compile_model(program, self._case.inputs, **self._jitind_options()))
 
@@ -119,6 +126,16 @@ class Launch:
         pairs = zip(session.get_inputs(), self._case.inputs, strict=True)
         names = [output.name for output in session.get_outputs()]
         return functools.partial(session.run, names, {put.name: x.numpy() for put, x in pairs})
+
+
+def _dynamic_examples(case: Case) -> tuple[tuple[torch.Tensor, ...], Any]:
+    """Export fixes an axis whose example has size 1, so a batch of one is doubled."""
+    assert case.workload
+    examples, shapes = [], torch.export.ShapesCollection()
+    for x, axes in zip(case.inputs, case.workload.dynamic_axes(case.inputs), strict=True):
+        examples.append(torch.cat([x, x]) if axes and len(x) == 1 else x)
+        shapes[examples[-1]] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
+    return tuple(examples), shapes.dynamic_shapes(case.model, tuple(examples))
 
 
 def export_onnx(case: Case, cache: Path) -> None:

@@ -31,6 +31,17 @@ class Function(nn.Module):
 class Workload:
     group: str
     define: Define
+    dynamic: tuple[int, ...]  # the axes of the first input that count a batch or a sequence
+
+    def dynamic_axes(self, inputs: tuple[Tensor, ...]) -> list[tuple[int, ...]]:
+        """For each input. Those that are batched as the first is, such as labels, share them."""
+        first = inputs[0]
+        shares = (x.shape[0] == first.shape[0] and self._is_batched(x, first) for x in inputs)
+        return [self.dynamic if is_shared else () for is_shared in shares]
+
+    @staticmethod
+    def _is_batched(x: Tensor, first: Tensor) -> bool:
+        return x.ndim == first.ndim or not x.is_floating_point()
 
     def build(self, device: str) -> tuple[nn.Module, tuple[Tensor, ...]]:
         torch.manual_seed(0)
@@ -45,9 +56,9 @@ class Workload:
 WORKLOADS: dict[str, Workload] = {}
 
 
-def workload(group: str) -> Callable[[Define], Define]:
+def workload(group: str, dynamic: tuple[int, ...] = (0,)) -> Callable[[Define], Define]:
     def register(define: Define) -> Define:
-        WORKLOADS[define.__name__] = Workload(group, define)
+        WORKLOADS[define.__name__] = Workload(group, define, dynamic)
         return define
 
     return register
@@ -99,7 +110,7 @@ def column_stats(gpu: bool) -> Definition:
     return lambda x: torch.var_mean(x, 0), (rows(gpu, 4096),)
 
 
-@workload("fusion")
+@workload("fusion", (0, 1))
 def transpose_add(gpu: bool) -> Definition:
     n = 8192 if gpu else 2048
     return lambda a, b: a + b.t(), (torch.randn(n, n), torch.randn(n, n))
@@ -114,7 +125,7 @@ def linear_gelu(gpu: bool) -> Definition:
     return nn.Sequential(nn.Linear(k, n), nn.GELU()), (torch.randn(m, k),)
 
 
-@workload("matmul")
+@workload("matmul", (0, 2))
 def causal_attention(gpu: bool) -> Definition:
     shape = (8, 16, 2048, 128) if gpu else (1, 12, 512, 64)
 
@@ -157,7 +168,7 @@ class SmallTransformer(nn.Module):
         return self.classify(self.block(self.project(x)).mean(1))
 
 
-@workload("seed")
+@workload("seed", (0, 1))
 def small_transformer(gpu: bool) -> Definition:
     return SmallTransformer(), (torch.randn(4, 16, 128),)
 
@@ -174,7 +185,7 @@ class FirstOutput(nn.Module):
         return self.model(x)[0]
 
 
-@workload("model")
+@workload("model", (0, 1))
 def minilm(gpu: bool) -> Definition:
     from transformers import BertConfig, BertModel
 
@@ -185,7 +196,7 @@ def minilm(gpu: bool) -> Definition:
     return FirstOutput(BertModel(config, add_pooling_layer=False)), (tokens,)
 
 
-@workload("model")
+@workload("model", (0, 1))
 def gpt2(gpu: bool) -> Definition:
     from transformers import GPT2Config, GPT2LMHeadModel
 
