@@ -37,9 +37,9 @@
       "The GPU architecture to compile for, such as 90; 0 takes the device's.")                    \
     X(cuda_graphs, FLAG, "on", false, "Replay repeated runs as CUDA graphs.")                      \
     X(tf32, FLAG, "off", true, "Let f32 contractions on a GPU round their operands to TF32.")      \
-    X(autotune_ms, COUNT(3600000), "2000", true,                                                   \
+    X(autotune_ms, COUNT(3600000), "0", true,                                                   \
       "The time that a compile may spend on timing GPU kernels to choose among them.")             \
-    X(tiling_rank, COUNT(15), "0", true,                                                           \
+    X(tiling_rank, COUNT(31), "0", true,                                                           \
       "Cut GPU matrix products into the tiles that rank this far below the best, for tests.")      \
     X(plugins, TEXT, "", false,                                                                    \
       "Shared libraries to load before a device is looked up, between colons.")                    \

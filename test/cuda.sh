@@ -14,9 +14,10 @@ shift 2
 cores=$(nproc)
 export TEST_NEEDS_GPU=1 TEST_NEEDS_NVRTC=1
 
-table='ops/*/static ops/*/dynamic ops_extern_* large/* tiled_* shapes_* transfer_* gpt2_*decoding*'
+table='ops/*/static ops/*/dynamic ops_extern_* large/* tiled_* shapes_* transfer_* gpt2_*decoding*
+    expression/* override_re* override_s*'
 products='tiling_bf16 tiling_f32 tiling_tf32 ragged_f16 unaligned_bf16 prologue_f16 regime_f16
-    convolution_bf16 attention_bf16 attention_f32'
+    convolution_bf16 streamed_bf16 many_tiles_f16 attention_bf16 attention_f32'
 
 # Every core has a test, so compiling in parts would only add their fixed costs.
 on_the_gpu() {
@@ -48,7 +49,7 @@ sanitize() {
 # shellcheck disable=SC2086 # flags and patterns are lists of words
 case $part in
 runtime)
-    "$build/test" ${TEST_FLAGS:-} 'cuda_*'
+    "$build/test" ${TEST_FLAGS:-} 'cuda_*' '*_on_a_gpu'
     ;;
 table)
     # A CUDA context takes as long to make as many a test takes to run, so tests share processes.
@@ -61,7 +62,7 @@ python)
     python=${PYTHON:-python3}
     workers=$("$python" -c 'import xdist' 2> /dev/null && echo "-n $((cores / 2 + 1))")
     PYTHONPATH=$build/python OMP_NUM_THREADS=1 "$python" -m pytest -p no:cacheprovider $workers \
-        ${PYTEST_FLAGS:-} test/python/test_cuda.py
+        ${PYTEST_FLAGS:-} test/python/test_cuda.py test/python/test_torch_insight.py
     ;;
 memcheck | racecheck)
     sanitize

@@ -50,7 +50,8 @@ TEST(cuda_autotuner_times_a_problem_once) {
 TEST(tilings_fit_the_smallest_device) {
     const ji_cuda_target target = {86, 72, 99 << 10, false};
     for (int32_t arithmetic = 0; arithmetic <= JI_FMA_F32; arithmetic++) {
-        ji_gemm_problem problem = {1, 4096, 4096, 4096, 1, arithmetic, {true, true}, true, true};
+        ji_gemm_problem problem = {1,      4096,       4096,         4096,
+                                   {1, 1}, arithmetic, {true, true}, .chunked = true};
         ji_tiling tilings[JI_MOST_TILINGS];
         int32_t count = ji_rank_tilings(&target, &problem, tilings);
         CHECK(count > 0 && tilings[0].rows * tilings[0].cols >= 128 * 64);

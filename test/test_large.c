@@ -61,6 +61,8 @@ static const large_case cases[] = {
     {"map", map, JI_F16, {1001, 37}},
     {"transpose", transpose, JI_F32, {130, 201}},
     {"short_rows", softmax, JI_BF16, {50, 300}},
+    {"narrowed_rows", layer_norm, JI_F16, {40, 1023}},
+    {"skewed_rows", softmax, JI_BF16, {7, 9003}},
     {"rows_in_registers", layer_norm, JI_F32, {5, 5000}},
     {"long_rows", softmax, JI_F32, {3, 40001}},
     {"split_rows", row_sum, JI_F32, {2, 300001}},

@@ -61,18 +61,48 @@ static void check(sample *s, ji_value result) {
     s->count = 0;
 }
 
+static void set_rank(int32_t rank) {
+    char text[16];
+    snprintf(text, sizeof text, "%d", rank);
+    CHECK_OK(ji_settings_set(NULL, "tiling_rank", text));
+}
+
 /* ---- Matrix products */
 
 /* The variant picks a tiling. Its two low bits, and their opposites, turn the operands. */
 static void tiling(sample *s, int32_t variant) {
-    char rank[16];
-    snprintf(rank, sizeof rank, "%d", variant);
-    CHECK_OK(ji_settings_set(NULL, "tiling_rank", rank));
+    set_rank(variant);
     for (int32_t turns = variant % 4, i = 0; i < 2; i++, turns ^= 3) {
         ji_value a = matrices(s, 1, 136, 328, turns & 1);
         ji_value product = ji_matmul(s->g, a, matrices(s, 1, 328, 264, turns & 2));
         check(s, i ? ji_transpose(s->g, product, 1, 2) : product);
     }
+}
+
+/* A block that stays on its processor gets several tiles, whose depths end anywhere in its ring. */
+static void many_tiles(sample *s, int32_t variant) {
+    set_rank(variant);
+    ji_value a = INPUT(210, 264, 8 + 64 * (variant % 3));
+    check(s, ji_matmul(s->g, a, INPUT(8 + 64 * (variant % 3), 40)));
+    a = INPUT(450, 20, 136);
+    check(s, ji_matmul(s->g, a, matrices(s, 450, 136, 24, variant % 2)));
+}
+
+/* Large enough to be streamed: with an operand at an odd address, dynamic, or of no depth. */
+static void streamed(sample *s, int32_t variant) {
+    static const int64_t depths[] = {200, 200, 200, 203, 0};
+    const int64_t shapes[][2] = {{300, depths[variant]}, {depths[variant], 264}};
+    static const char *const declared[] = {"m, k", "k, n"};
+    ji_tensor *room = tensor(s, JI_LIST(300 * 200 + 1));
+    void *second = (char *)ji_tensor_data(room) + ji_dtype_bytes(s->dtype);
+    ji_value values[2];
+    for (int32_t i = 0; i < 2; i++) {
+        ji_tensor *data = i == variant ? ji_tensor_wrap(second, s->dtype, 2, shapes[i], NULL)
+                                       : tensor(s, 2, shapes[i]);
+        values[i] = declare(s, data, variant >= 2 ? declared[i] : NULL);
+    }
+    check(s, ji_add(s->g, ji_matmul(s->g, values[0], values[1]), INPUT(1)));
+    ji_tensor_free(room);
 }
 
 static void epilogue(sample *s, int32_t variant) {
@@ -207,7 +237,8 @@ static void dynamic_convolution(sample *s, int32_t variant) {
 typedef enum mask_kind {
     NO_MASK,
     ADDED,
-    HIDING /* which leaves some queries blind */
+    PARTLY_ADDED, /* zero, minus infinity, and other numbers in the last few keys */
+    HIDING        /* which leaves some queries blind */
 } mask_kind;
 
 static const struct attention_case {
@@ -232,22 +263,41 @@ static const struct attention_case {
     {2, 2, 5, 9, 0, 7, JI_CAUSAL_NONE, NO_MASK, NAN, true, TEST_CONTIGUOUS},
     {2, 2, 5, 0, 8, 8, JI_CAUSAL_NONE, NO_MASK, NAN, true, TEST_CONTIGUOUS},
     {8, 8, 260, 260, 32, 32, JI_CAUSAL_START, NO_MASK, NAN, false, TEST_STEPPED},
+    {6, 6, 140, 300, 64, 64, JI_CAUSAL_NONE, HIDING, NAN, false, TEST_CONTIGUOUS},
+    {4, 2, 130, 270, 32, 32, JI_CAUSAL_END, PARTLY_ADDED, NAN, false, TEST_CONTIGUOUS},
+    {2, 2, 300, 140, 192, 136, JI_CAUSAL_END, ADDED, NAN, false, TEST_CONTIGUOUS},
+    {1, 1, 200, 900, 96, 96, JI_CAUSAL_NONE, NO_MASK, 1, false, TEST_CONTIGUOUS},
+    {70, 70, 390, 140, 8, 8, JI_CAUSAL_START, NO_MASK, NAN, false, TEST_CONTIGUOUS},
+    {270, 1, 260, 24, 8, 8, JI_CAUSAL_END, NO_MASK, NAN, false, TEST_CONTIGUOUS},
 };
 
-static void attention(sample *s, int32_t variant) {
+static void attend(sample *s, int32_t variant) {
     struct attention_case c = attention_cases[variant];
     s->values.grid = 0;
     s->tolerance = (test_tolerance){.units = 64, .magnitude = s->dtype == JI_F32 ? 1 : 0.25};
     s->layout = c.layout;
-    CHECK_OK(ji_settings_set(NULL, "tiling_rank", variant % 3 ? "1" : "0"));
     ji_value q = SIZED(c.dynamic ? "h, q, d" : NULL, c.heads, c.queries, c.depth);
     ji_value k = SIZED(c.dynamic ? "h, k, d" : NULL, c.shared_heads, c.keys, c.depth);
     ji_value v = SIZED(c.dynamic ? "h, k, w" : NULL, c.shared_heads, c.keys, c.width);
     ji_value mask = c.mask ? INPUT(c.queries, c.keys) : NULL;
     if (c.mask == HIDING)
         mask = ji_gt(s->g, mask, ji_real(s->g, c.keys > 100 ? 0.97 : 0));
+    if (c.mask == PARTLY_ADDED) {
+        ji_value hiding = ji_where(s->g, ji_gt(s->g, mask, ji_int(s->g, 0)), ji_real(s->g, 0),
+                                   ji_real(s->g, -INFINITY));
+        ji_value is_late = ji_gt(s->g, ji_arange(s->g, 0, c.keys, 1, JI_I64), ji_int(s->g, 260));
+        mask = ji_where(s->g, is_late, mask, ji_cast(s->g, hiding, s->dtype));
+    }
     ji_value y = ji_attention(s->g, q, k, v, mask, c.causal, c.scale);
     check(s, variant % 2 ? ji_transpose(s->g, y, 0, 1) : y);
+}
+
+/* Rank 0 is streamed where it can be. The others differ in how many queries a warp takes. */
+static void attention(sample *s, int32_t variant) {
+    if (s->dtype != JI_F32)
+        attend(s, variant);
+    set_rank(variant % 3 ? 1 : 2);
+    attend(s, variant);
 }
 
 static void dynamic_queries(sample *s, int32_t variant) {
@@ -276,7 +326,10 @@ static const struct family {
     int32_t variants;
     int32_t arithmetics;
 } families[] = {
-    FAMILY(tiling, 11, BF16 | TF32),
+    FAMILY(tiling, 23, BF16),
+    FAMILY(tiling, 11, TF32),
+    FAMILY(many_tiles, 8, F16),
+    FAMILY(streamed, 5, BF16),
     FAMILY(tiling, 7, F32),
     FAMILY(epilogue, 4, F16 | F32),
     FAMILY(layout, TEST_LAYOUT_COUNT, BF16 | F32),
@@ -321,7 +374,7 @@ static void run_case(const void *row) {
 
 static void add_case(product_case c) {
     static const char *const names[] = {"f16", "bf16", "tf32", "f32"};
-    static product_case cases[256];
+    static product_case cases[512];
     static int32_t count;
     if (count == JI_COUNT(cases))
         abort();

@@ -86,22 +86,25 @@ static double units_off(float actual, double expected, double floor) {
     return fabs(actual - expected) / (scale * FLT_EPSILON);
 }
 
+void math_judge(const math_function *function, int64_t count, const float *a, const float *b,
+                const float *actual, math_error *worst) {
+    for (int64_t i = 0; i < count; i++) {
+        double expected = function->unary ? function->unary(a[i]) : function->binary(a[i], b[i]);
+        double floor = function->floor && a[i] < 0 ? function->floor(a[i]) : 0;
+        double units = units_off(actual[i], expected, floor);
+        if (units > worst->units)
+            *worst = (math_error){units, a[i], b[i]};
+    }
+}
+
 void math_measure(const math_function *function, ji_isa least, ji_isa best, int64_t count,
                   const float *a, const float *b, math_error *worst) {
     char name[32];
     int length = snprintf(name, sizeof name, "%s_f32", function->name);
-    double expected[JI_TILE];
-    for (int64_t i = 0; i < count; i++)
-        expected[i] = function->unary ? function->unary(a[i]) : function->binary(a[i], b[i]);
     for (ji_isa isa = least; isa <= best; isa++) {
         float actual[JI_TILE];
         math_run(function, ji_routine_find(isa, name, length), count, actual, a, b);
-        for (int64_t i = 0; i < count; i++) {
-            double floor = function->floor && a[i] < 0 ? function->floor(a[i]) : 0;
-            double units = units_off(actual[i], expected[i], floor);
-            if (units > worst[isa].units)
-                worst[isa] = (math_error){units, a[i], b[i]};
-        }
+        math_judge(function, count, a, b, actual, &worst[isa]);
     }
 }
 
@@ -121,19 +124,21 @@ static float partner(float a, uint32_t bits) {
     }
 }
 
+void math_draw(const math_function *function, uint32_t bits, float *a, float *b) {
+    memcpy(a, &bits, sizeof bits);
+    if (isnan(*a))
+        *a = NAN; /* libm treats a signalling one differently */
+    *b = function->unary ? 0 : partner(*a, bits);
+}
+
 void math_sweep(const math_function *function, ji_isa least, ji_isa best, uint32_t first,
                 uint32_t stride, math_error *worst) {
     for (uint64_t next = first; next <= UINT32_MAX;) {
         float a[JI_TILE];
         float b[JI_TILE];
         int64_t count = 0;
-        for (; count < JI_TILE && next <= UINT32_MAX; count++, next += stride) {
-            uint32_t bits = (uint32_t)next;
-            memcpy(&a[count], &bits, sizeof bits);
-            if (isnan(a[count]))
-                a[count] = NAN; /* libm treats a signalling one differently */
-            b[count] = function->unary ? 0 : partner(a[count], bits);
-        }
+        for (; count < JI_TILE && next <= UINT32_MAX; count++, next += stride)
+            math_draw(function, (uint32_t)next, &a[count], &b[count]);
         math_measure(function, least, best, count, a, b, worst);
     }
 }

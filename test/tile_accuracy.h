@@ -26,8 +26,15 @@ typedef struct math_error {
 void math_run(const math_function *function, ji_routine *routine, int64_t count, void *out,
               const void *a, const void *b);
 
+/* The operands that a bit pattern stands for. A second is drawn from the first. */
+void math_draw(const math_function *function, uint32_t bits, float *a, float *b);
+
+/* Raises `worst` to the error of these results. */
+void math_judge(const math_function *function, int64_t count, const float *a, const float *b,
+                const float *actual, math_error *worst);
+
 /* Tries the bit patterns first, first + stride, ... below 2^32 on the instruction sets up to
- * `best`, and raises worst[isa]. A second operand is drawn from the first. */
+ * `best`, and raises worst[isa]. */
 void math_sweep(const math_function *function, ji_isa least, ji_isa best, uint32_t first,
                 uint32_t stride, math_error *worst);
 

@@ -1,4 +1,4 @@
-"""Prints the coefficients in lib/backend_cpu/tile/math*.h, lowest power first. Needs mpmath, numpy.
+"""Prints the coefficients in the backends' math headers, lowest power first. Needs mpmath, numpy.
 
 Each is a weighted minimax fit by Lawson's iteration. Coefficients are rounded one at a time and
 the rest fitted again, so that later ones make up for the rounding of earlier ones.
@@ -73,6 +73,7 @@ FITS = [
     Fit("wide log2", 5, 0, 0.02944, log2_over_ratio, lambda s: 1, np.float64),
     odd("sin", 4, 1.58, mp.sin),
     odd("tan", 6, 0.795, mp.tan),
+    odd("tanh, on a GPU", 5, 0.625, mp.tanh),
     odd("asin", 5, 0.5, mp.asin),
     odd("atan", 8, 1, mp.atan),
     Fit(

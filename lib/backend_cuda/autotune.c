@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "backend_cuda/gpu.h"
+#include "backend_cuda/tensor_map.h"
 #include "backend_cuda/tiling.h"
 #include "cache/cache.h"
 #include "embedded.h"
@@ -36,6 +37,14 @@ typedef struct matrix { /* as ji_proxy_matrix */
     int32_t batch_step;
 } matrix;
 
+typedef struct proxy { /* as ji_proxy_problem */
+    cu_tensor_map maps[2];
+    matrix matrices[3];
+    int32_t sizes[3]; /* rows, columns and depth */
+    int32_t splits;
+    int32_t pieces;
+} proxy;
+
 typedef struct contest {
     ji_arena *arena;
     ji_cuda_generation *generation;
@@ -43,9 +52,8 @@ typedef struct contest {
     const ji_tiling *rivals;
     int32_t count;
     int64_t start_ns;
-    int32_t sizes[3]; /* rows, columns and depth */
-    matrix matrices[3];
-    size_t bytes[3];
+    void *data[3]; /* each has room for any of a proxy's matrices */
+    size_t bytes;
     ji_digest proxy_key;
     void *code;
     cu_stream stream;
@@ -76,15 +84,18 @@ static void require(const contest *c, bool succeeded) {
 
 static const char *proxy_source(const contest *c, ji_tiling t) {
     const char *element = ji_element_bytes(t.arithmetic) == 2 ? "unsigned short" : "float";
+    ji_gemm_problem p = ji_problem_for(c->problem, t);
+    const char *cluster =
+        t.cluster > 1 ? ji_format(c->arena, " __cluster_dims__(%d, 1, 1)", t.cluster) : "";
+    const char *mapped = t.cluster ? ji_format(c->arena, ", %d, %d", p.mapped[0], p.mapped[1]) : "";
     return ji_format(c->arena,
                      "#include \"prelude.cuh\"\n#include \"proxy.cuh\"\n"
-                     "using matrix = ji_proxy_matrix<%s>;\n"
-                     "extern \"C\" __global__ void __launch_bounds__(%d, 1)\n"
-                     "proxy(ji_gemm_sizes<int> sizes, matrix a, matrix b, matrix out) {\n"
-                     "    ji_proxy<%s, %d, %d>(sizes, a, b, out);\n}\n",
-                     element, ji_tiling_threads(t),
-                     ji_shape_type(c->arena, t, ji_gemm_shared_bytes(t)),
-                     c->problem->depth_minor[0], c->problem->depth_minor[1]);
+                     "extern \"C\" __global__ void __launch_bounds__(%d, 1)%s\n"
+                     "proxy(const __grid_constant__ ji_proxy_problem<%s> problem) {\n"
+                     "    ji_proxy<%s, %d, %d%s>(problem);\n}\n",
+                     ji_tiling_threads(t), cluster, element,
+                     ji_shape_type(c->arena, t, ji_gemm_shared_bytes(t)), p.depth_minor[0],
+                     p.depth_minor[1], mapped);
 }
 
 /* Both loads the binary and keeps it for later problems. */
@@ -121,35 +132,62 @@ static void unload_proxy(contest *c) {
     c->code = NULL;
 }
 
-/* Overlapping rows stand for a convolution's windows. Returns false if the matrix is too large. */
-static bool lay_out(contest *c, int32_t i, int64_t batches, int64_t majors, int64_t minors,
-                    int64_t overlap) {
-    int64_t pitch = ji_tile_count(minors, 8 * overlap) * 8;
-    if ((double)batches * (double)majors * (double)pitch > MOST_ELEMENTS)
-        return false;
-    c->matrices[i] = (matrix){NULL, (int32_t)pitch, (int32_t)(majors * pitch)};
-    c->bytes[i] =
-        (size_t)(batches * majors * pitch + minors) * ji_element_bytes(c->problem->arithmetic);
+typedef struct layout {
+    int64_t batches, majors, minors, pitch;
+} layout;
+
+static int64_t rounded(int64_t size) {
+    return ji_tile_count(JI_MIN(size, MOST_ELEMENTS), 8) * 8;
+}
+
+/* Of an operand, or of the result. Overlapping rows stand for a convolution's windows. */
+static layout lay_out(const ji_gemm_problem *p, ji_tiling t, int32_t i) {
+    if (i == 2)
+        return (layout){p->batches * t.splits, rounded(p->rows), rounded(p->cols),
+                        rounded(p->cols)};
+    int64_t lines = rounded(i ? p->cols : p->rows);
+    int64_t depth = rounded(p->depth);
+    int64_t minors = p->depth_minor[i] ? depth : lines;
+    return (layout){p->batches, p->depth_minor[i] ? lines : depth, minors,
+                    rounded(ji_tile_count(minors, p->overlaps[i]))};
+}
+
+/* Returns false if a matrix is too large. */
+static bool find_room(contest *c) {
+    for (int32_t i = 0; i < c->count * JI_COUNT(c->data); i++) {
+        ji_tiling t = c->rivals[i / JI_COUNT(c->data)];
+        ji_gemm_problem p = ji_problem_for(c->problem, t);
+        layout m = lay_out(&p, t, i % JI_COUNT(c->data));
+        double elements = (double)m.batches * (double)m.majors * (double)m.pitch + (double)m.minors;
+        if (elements > MOST_ELEMENTS)
+            return false;
+        c->bytes = JI_MAX(c->bytes, (size_t)elements * ji_element_bytes(p.arithmetic));
+    }
     return true;
 }
 
-static bool lay_out_all(contest *c) {
-    const ji_gemm_problem *p = c->problem;
-    int64_t sizes[] = {p->rows, p->cols, p->depth};
-    int64_t splits = 1;
-    for (int32_t i = 0; i < JI_COUNT(sizes); i++) {
-        sizes[i] = ji_tile_count(JI_MIN(sizes[i], MOST_ELEMENTS), 8) * 8;
-        c->sizes[i] = (int32_t)sizes[i];
+static void pose(const contest *c, ji_tiling t, proxy *posed) {
+    ji_gemm_problem p = ji_problem_for(c->problem, t);
+    int64_t pieces = p.batches * t.splits * ji_tile_count(rounded(p.cols), t.cols) *
+                     ji_tile_count(rounded(p.rows), (int64_t)t.rows * JI_MAX(t.cluster, 1));
+    *posed = (proxy){
+        .sizes = {(int32_t)rounded(p.rows), (int32_t)rounded(p.cols), (int32_t)rounded(p.depth)},
+        .splits = t.splits,
+        .pieces = (int32_t)pieces,
+    };
+    for (int32_t i = 0; i < JI_COUNT(posed->matrices); i++) {
+        layout m = lay_out(&p, t, i);
+        posed->matrices[i] = (matrix){c->data[i], (int32_t)m.pitch, (int32_t)(m.majors * m.pitch)};
+        if (i == 2 || !t.cluster)
+            continue;
+        ji_map_recipe recipe = {
+            .usable = p.mapped[i],
+            .box_majors = ji_box_majors(t, i, p.depth_minor[i]),
+            .extents = {m.minors, m.majors, m.batches, 1, 1},
+            .strides = {m.pitch, m.majors * m.pitch, m.pitch, m.pitch},
+        };
+        require(c, ji_make_tensor_map(&posed->maps[i], &recipe, c->data[i]));
     }
-    for (int32_t i = 0; i < c->count; i++)
-        splits = JI_MAX(splits, c->rivals[i].splits);
-    for (int32_t i = 0; i < 2; i++) {
-        bool turned = !p->depth_minor[i];
-        if (!lay_out(c, i, p->batches, sizes[turned ? 2 : i], sizes[turned ? i : 2],
-                     i ? 1 : p->overlap))
-            return false;
-    }
-    return lay_out(c, 2, p->batches * splits, sizes[0], sizes[1], 1);
 }
 
 /* ---- Timing */
@@ -158,12 +196,12 @@ static bool lay_out_all(contest *c) {
 static bool set_up(contest *c) {
     require(c, JI_CU(StreamCreate, &c->stream, CU_STREAM_NON_BLOCKING) &&
                    JI_CU(EventCreate, &c->events[0], 0) && JI_CU(EventCreate, &c->events[1], 0));
-    for (int32_t i = 0; i < JI_COUNT(c->matrices); i++) {
-        void *data = ji_cuda_allocate((int32_t)c->generation->settings->device_index, c->bytes[i]);
+    for (int32_t i = 0; i < JI_COUNT(c->data); i++) {
+        void *data = ji_cuda_allocate((int32_t)c->generation->settings->device_index, c->bytes);
         if (!data && ji_last_status() == JI_ERROR_MEMORY)
             return false;
-        c->matrices[i].data = data;
-        require(c, data && JI_CU(MemsetD8Async, data, FILLER, c->bytes[i], c->stream));
+        c->data[i] = data;
+        require(c, data && JI_CU(MemsetD8Async, data, FILLER, c->bytes, c->stream));
     }
     return true;
 }
@@ -173,8 +211,8 @@ static void clean_up(contest *c) {
         ji_cu.StreamSynchronize(c->stream);
         ji_cu.StreamDestroy(c->stream);
     }
-    for (int32_t i = 0; i < JI_COUNT(c->matrices) && c->matrices[i].data; i++)
-        ji_cuda_release((int32_t)c->generation->settings->device_index, c->matrices[i].data);
+    for (int32_t i = 0; i < JI_COUNT(c->data) && c->data[i]; i++)
+        ji_cuda_release((int32_t)c->generation->settings->device_index, c->data[i]);
     for (int32_t i = 0; i < JI_COUNT(c->events) && c->events[i]; i++)
         ji_cu.EventDestroy(c->events[i]);
     unload_proxy(c);
@@ -183,10 +221,12 @@ static void clean_up(contest *c) {
 /* The milliseconds that one launch takes in the best of a few rounds. */
 static double time_proxy(contest *c, ji_tiling t) {
     cu_function function = ji_backend_cuda.find(c->code, "proxy");
-    int32_t sizes[] = {c->sizes[0], c->sizes[1], c->sizes[2], t.splits};
-    void *arguments[] = {sizes, &c->matrices[0], &c->matrices[1], &c->matrices[2]};
-    int64_t blocks = c->problem->batches * t.splits * ji_tile_count(sizes[0], t.rows) *
-                     ji_tile_count(sizes[1], t.cols);
+    proxy posed;
+    pose(c, t, &posed);
+    void *arguments[] = {&posed};
+    int32_t blocks = posed.pieces;
+    if (t.cluster)
+        blocks = JI_MIN(blocks, c->generation->target.processors / t.cluster) * t.cluster;
     int32_t launches = (int32_t)ceil(ROUND_CYCLES / t.cycles);
     double best = INFINITY;
     for (int32_t round = 0; round < ROUNDS; round++) {
@@ -236,11 +276,14 @@ static void run_on_device(contest *c) {
 /* The budget is part of the subject, so that a larger one is not held to a hasty choice. */
 static const char *describe(const contest *c) {
     const ji_gemm_problem *p = c->problem;
-    return ji_format(c->arena, "tiling of %lld %lld %lld %lld %lld %d %d %d %d in %lld ms",
-                     (long long)p->batches, (long long)p->rows, (long long)p->cols,
-                     (long long)p->depth, (long long)p->overlap, p->arithmetic, p->depth_minor[0],
-                     p->depth_minor[1], p->bounded,
-                     (long long)c->generation->settings->autotune_ms);
+    ji_text text = {.arena = c->arena};
+    ji_print(&text, "tiling of %lld %lld %lld %lld, %d %d %d %d %lld in %lld ms",
+             (long long)p->batches, (long long)p->rows, (long long)p->cols, (long long)p->depth,
+             p->arithmetic, p->bounded, p->streams, p->along_rows, (long long)p->point_cost,
+             (long long)c->generation->settings->autotune_ms);
+    for (int32_t i = 0; i < 2; i++)
+        ji_print(&text, ", %lld %d %d", (long long)p->overlaps[i], p->depth_minor[i], p->mapped[i]);
+    return text.data;
 }
 
 static int32_t find_winner(contest *c, const char *subject) {
@@ -251,7 +294,7 @@ static int32_t find_winner(contest *c, const char *subject) {
     bool is_known = cached && bytes == 1 && *cached < c->count;
     uint8_t winner = is_known ? *cached : 0;
     ji_release(cached);
-    if (is_known || !lay_out_all(c))
+    if (is_known || !find_room(c))
         return winner;
     run_on_device(c);
     winner = (uint8_t)c->winner;

@@ -15,7 +15,8 @@ extern const ji_backend ji_backend_cuda;
     .release = ji_cuda_release, .copy = ji_cuda_copy, .load = ji_cuda_load, .find = ji_cuda_find,  \
     .unload = ji_cuda_unload, .open_queue = ji_cuda_open_queue, .launch = ji_cuda_launch,          \
     .close_queue = ji_cuda_close_queue, .begin = ji_cuda_begin, .flush = ji_cuda_flush,            \
-    .end = ji_cuda_end, .synchronize = ji_cuda_synchronize
+    .end = ji_cuda_end, .synchronize = ji_cuda_synchronize, .start_timer = ji_cuda_start_timer,    \
+    .stop_timer = ji_cuda_stop_timer
 
 typedef struct ji_cuda_target {
     int32_t architecture; /* 80 for sm_80. Code for 90 is compiled as sm_90a. */
@@ -81,6 +82,8 @@ ji_status ji_cuda_open_queue(const ji_settings *settings, void **opened);
 ji_status ji_cuda_begin(void *opened, void *stream, bool *recorded);
 ji_status ji_cuda_launch(void *opened, const ji_launch *launch);
 ji_status ji_cuda_flush(void *opened, bool wait);
+ji_status ji_cuda_start_timer(void *opened);
+ji_status ji_cuda_stop_timer(void *opened, int64_t *nanoseconds);
 void ji_cuda_end(void *opened);
 void ji_cuda_close_queue(void *opened);
 

@@ -13,13 +13,14 @@ typedef struct ji_batched { /* with no padding, so that two compare as bytes */
     uint32_t threads;
     uint32_t shared_bytes;
     int32_t word_count;
+    int64_t map_count;
 } ji_batched;
 
 /* All zeros is an empty batch. */
 typedef struct ji_batch {
     JI_ARRAY(ji_batched) launches;
-    JI_ARRAY(int64_t) words;    /* the parameters of each launch in turn */
-    JI_ARRAY(void *) addresses; /* of each word, which is how the driver takes them */
+    JI_ARRAY(int64_t) words;    /* each launch's recipes in turn, then its other parameters */
+    JI_ARRAY(void *) addresses; /* room for those of any one launch's parameters */
 } ji_batch;
 
 /* The batch that was last sent from one place in a plan. All zeros is none. */

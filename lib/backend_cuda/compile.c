@@ -11,13 +11,15 @@
 
 enum {
     MOST_PARTS = 16,
-    KERNELS_PER_PART = 3, /* a program costs about as much as this many simple kernels */
+    PART_COST = 2,     /* of a program itself, in simple kernels */
+    TEMPLATE_COST = 6, /* of a matrix product or of attention */
 };
 
 typedef struct part {
     ji_text source;
     nvrtc_program program;
     int result;
+    int64_t cost;
 } part;
 
 typedef struct job {
@@ -70,34 +72,54 @@ static int32_t count_lines(const char *text, const char *end) {
     return count;
 }
 
+static int32_t cost_of(const char *kernel, const char *end) {
+    static const char mark[] = "using shape";
+    return memmem(kernel, (size_t)(end - kernel), mark, sizeof mark - 1) ? TEMPLATE_COST : 1;
+}
+
 static int32_t count_parts(const job *j) {
     int64_t kernels = 0;
-    for (const char *kernel = next_kernel(j->source); *kernel; kernel = next_kernel(kernel))
+    int64_t cost = 0;
+    for (const char *kernel = next_kernel(j->source); *kernel; kernel = next_kernel(kernel)) {
         kernels++;
-    int64_t worth = JI_MIN((kernels + KERNELS_PER_PART - 1) / KERNELS_PER_PART, MOST_PARTS);
+        cost += cost_of(kernel, next_kernel(kernel));
+    }
+    int64_t worth = JI_MIN(JI_MIN((cost + PART_COST - 1) / PART_COST, kernels), MOST_PARTS);
     if (worth < 2)
         return 1;
     int64_t most = j->order->most_modules ? j->order->most_modules : ji_usable_threads();
     return (int32_t)JI_MIN(worth, most);
 }
 
-/* Every part gets the preamble. Lines keep their numbers, so that errors point into the source. */
-static void deal_kernels(job *j) {
+/* Each kernel of that cost goes to the part that has least so far. Lines keep their numbers, so
+ * that errors point into the source. */
+static void deal_round(job *j, int32_t cost) {
     const char *kernel = next_kernel(j->source);
     int32_t line = 1 + count_lines(j->source, kernel);
-    j->part_count = count_parts(j);
-    for (int32_t i = 0; i < j->part_count; i++) {
-        j->parts[i].source.arena = &j->arena;
-        ji_text_add(&j->parts[i].source, j->source, (size_t)(kernel - j->source));
-    }
-    for (int32_t i = 0; *kernel; i++) {
+    while (*kernel) {
         const char *end = next_kernel(kernel);
-        ji_text *text = &j->parts[i % j->part_count].source;
-        ji_print(text, "#line %d\n", line);
-        ji_text_add(text, kernel, (size_t)(end - kernel));
+        part *least = j->parts;
+        for (part *p = j->parts; p < j->parts + j->part_count; p++)
+            least = p->cost < least->cost ? p : least;
+        if (cost_of(kernel, end) == cost) {
+            ji_print(&least->source, "#line %d\n", line);
+            ji_text_add(&least->source, kernel, (size_t)(end - kernel));
+            least->cost += cost;
+        }
         line += count_lines(kernel, end);
         kernel = end;
     }
+}
+
+/* Every part gets the preamble. */
+static void deal_kernels(job *j) {
+    j->part_count = count_parts(j);
+    for (int32_t i = 0; i < j->part_count; i++) {
+        j->parts[i].source.arena = &j->arena;
+        ji_text_add(&j->parts[i].source, j->source, (size_t)(next_kernel(j->source) - j->source));
+    }
+    deal_round(j, TEMPLATE_COST);
+    deal_round(j, 1);
 }
 
 /* ---- Compiling */

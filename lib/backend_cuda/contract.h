@@ -33,6 +33,12 @@ ji_kernel *ji_with_product(ji_loops *l, const ji_kernel *k, ji_axis_list axes,
 /* The same, as a REDUCE kernel whose product is the sum of `term` over the inner axes. */
 ji_kernel *ji_with_sum(ji_loops *l, const ji_kernel *k, ji_axis_list axes, const ji_scalar *term);
 
+bool ji_scalars_depend_on(ji_loops *l, ji_scalar_list scalars, ji_axis axis);
+bool ji_scalars_are_frozen(const ji_exprs *x, ji_scalar_list scalars);
+
+/* Whether a kernel is large enough, and of a dtype, for the target's streamed templates. */
+bool ji_may_stream(const ji_generator *g, const ji_kernel *k);
+
 /* About how many times over an operand holds each element that it loads: more than once for the
  * windows of a convolution. */
 int64_t ji_overlap(ji_loops *l, const ji_kernel *k, ji_operand o);
@@ -50,6 +56,8 @@ int32_t ji_find_regimes(ji_loops *l, const ji_kernel *k, int32_t count, const in
 /* Launches the tasks from `first` on only where the condition holds. */
 void ji_restrict_tasks(ji_generator *g, int32_t first, ji_expr condition);
 
+ji_expr ji_count_tiles(ji_loops *l, const ji_kernel *k, int32_t rows, int32_t cols);
+
 /* Ends the body with a call, in which `piece` is the tile's number, and finishes the unit. */
 void ji_finish_tiled(ji_unit *unit, ji_text *body, ji_tiling tiling, int32_t shared_bytes,
                      const char *call);
@@ -63,10 +71,40 @@ ji_operand ji_turn_to_memory(ji_loops *l, const ji_kernel *k, ji_operand o);
 /* The condition on sizes under which an operand's chunks lie whole and aligned in its buffer. */
 ji_expr ji_chunk_condition(ji_loops *l, const ji_kernel *k, ji_operand o);
 
-/* These declare, in the kernel's body: a lambda for an element; an operand; and `epilogue`. */
+/* Whether the kernel's stores run along its rows, not its columns. */
+bool ji_stores_along_rows(ji_loops *l, const ji_kernel *k);
+
+/* These declare, in the kernel's body: a lambda for an element; an operand, which counts as aligned
+ * only where the condition on sizes holds too; and `epilogue`. */
 void ji_declare_value(ji_unit *unit, ji_text *body, const char *name, ji_operand o);
-void ji_declare_operand(ji_unit *unit, ji_text *body, const char *name, ji_operand o);
-void ji_declare_epilogue(ji_unit *unit, ji_text *body);
+void ji_declare_operand(ji_unit *unit, ji_text *body, const char *name, ji_operand o,
+                        ji_expr condition);
+void ji_declare_epilogue(ji_unit *unit, ji_text *body, bool along_rows);
+
+/* ---- emit_source.c */
+
+bool ji_can_map(ji_loops *l, const ji_kernel *k, ji_operand o);
+
+/* Declares an operand of a streamed template. Adds its tensor map, if it has one, to the entry. */
+void ji_declare_source(ji_unit *unit, ji_text *body, const char *name, ji_operand o,
+                       int32_t box_majors, ji_entry *entry);
+
+/* Ends the body with a call that takes all of the pieces, and finishes the unit. */
+void ji_finish_streamed(ji_unit *unit, ji_text *body, ji_tiling tiling, int32_t shared_bytes,
+                        ji_expr pieces, ji_entry entry, const char *call);
+
+/* ---- emit_bias.c */
+
+typedef struct ji_sorted_bias {
+    const ji_buffer *words; /* NULL if it is not sorted */
+    ji_expr row;            /* the offset of a query's first word */
+} ji_sorted_bias;
+
+/* If that repays, adds a task that sorts an attention kernel's bias. */
+ji_sorted_bias ji_sort_bias(ji_generator *g, const ji_kernel *k);
+
+/* Returns an expression for the template's bias. */
+const char *ji_declare_bias(ji_unit *unit, ji_text *body, ji_sorted_bias sorted);
 
 /* ---- emit_gemm.c, emit_attention.c */
 

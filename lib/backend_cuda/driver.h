@@ -36,7 +36,17 @@ enum {
     CU_LOCATION_DEVICE = 1,
     CU_POOL_MAY_INSERT_WAITS = 3,
     CU_POOL_RELEASE_THRESHOLD = 4,
+
+    CU_MAP_UINT16 = 1,
+    CU_MAP_NOT_INTERLEAVED = 0,
+    CU_MAP_SWIZZLE_128 = 3,
+    CU_MAP_PROMOTE_256 = 3,
+    CU_MAP_FILL_ZEROS = 0,
 };
+
+typedef struct cu_tensor_map {
+    _Alignas(128) uint64_t opaque[16];
+} cu_tensor_map;
 
 typedef struct cu_pool_properties {
     int allocation_type;
@@ -99,6 +109,9 @@ typedef struct cu_kernel_node {
     X(FuncSetAttribute, cu_function, int, int)                                                     \
     X(LaunchKernel, cu_function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,       \
       unsigned, cu_stream, void **, void **)                                                       \
+    X(TensorMapEncodeTiled, cu_tensor_map *, int, uint32_t, void *, const uint64_t *,              \
+      const uint64_t *, const uint32_t *, const uint32_t *, int, int, int, int)                    \
+    X(LaunchHostFunc, cu_stream, void (*)(void *), void *)                                         \
     X(GraphCreate, cu_graph *, unsigned)                                                           \
     X(GraphAddKernelNode, cu_node *, cu_graph, const cu_node *, size_t, const cu_kernel_node *)    \
     X(GraphInstantiateWithFlags, cu_graph_exec *, cu_graph, uint64_t)                              \

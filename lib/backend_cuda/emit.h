@@ -26,17 +26,22 @@ typedef struct ji_scope {
     int32_t count;
 } ji_scope;
 
+/* How an entry point is launched, beyond what its task says. */
+typedef struct ji_entry {
+    int32_t most_threads; /* in a block */
+    int32_t least_blocks; /* that a processor must have registers for, or 0 */
+    int32_t cluster;      /* of blocks, if more than 1 */
+    ji_expr_list recipes; /* for the tensor maps map0, map1... */
+} ji_entry;
+
 /* ---- generate.c */
 
 void ji_cuda_include(ji_generator *g, const char *header); /* "reduce.cuh" */
 
 /* Adds the entry point to the unit's text, after anything already there, and finishes the unit.
  * `body` comes after the declarations of `sizes` and of ji_index, which is int where the sizes'
- * bounds prove that enough. It may define lambdas. The caller has set the task's geometry, and no
- * block has more than `most_threads`; `least_blocks` may be 0. Buffers that the kernel does not
- * store to are const and
- * __restrict__, but for those that are not the kernel's own, such as partial results. */
-void ji_cuda_finish(ji_unit *unit, int32_t most_threads, int32_t least_blocks, const char *body);
+ * bounds prove that enough. It may define lambdas. The caller has set the task's geometry. */
+void ji_cuda_finish(ji_unit *unit, ji_entry entry, const char *body);
 
 /* ---- emit_scalar.c */
 
@@ -53,6 +58,11 @@ const char *ji_scope_stored(ji_scope *scope, const ji_store *store);
 
 /* Prints a store of one element. In a kernel that updates in place, get every value first. */
 void ji_scope_store(ji_scope *scope, const ji_store *store);
+
+/* ---- emit_lanes.c */
+
+/* A condition on sizes that is enough for e to be a multiple of `factor`. */
+ji_expr ji_is_multiple(ji_exprs *x, ji_expr e, int64_t factor);
 
 /* ---- One file for each form. Each adds its units to the module. */
 

@@ -3,11 +3,12 @@
 #include "backend_cuda/contract.h"
 
 enum {
-    STAGED_USES = 128,     /* of each element, to repay a pass of its own on every run */
-    STAGED_WORK = 1 << 24, /* multiply-adds, to repay its launch */
-    DYNAMIC_EXTENT = 256,  /* the least that is planned for */
-    SMALL_COPY = 1 << 20,  /* elements, which may as well hold a window several times over */
-    REGIME_SPREAD = 8,     /* from the last limit to the rows that are typical beyond it */
+    STAGED_USES = 128,       /* of each element, to repay a pass of its own on every run */
+    STAGED_WORK = 1 << 24,   /* multiply-adds, to repay its launch */
+    STREAMED_WORK = 1 << 22, /* multiply-adds, to repay starting a pipeline of warpgroups */
+    DYNAMIC_EXTENT = 256,    /* the least that is planned for */
+    SMALL_COPY = 1 << 20,    /* elements, which may as well hold a window several times over */
+    REGIME_SPREAD = 8,       /* from the last limit to the rows that are typical beyond it */
 };
 
 const ji_scalar *ji_product_of(const ji_kernel *k) {
@@ -27,6 +28,13 @@ int64_t ji_role_estimate(ji_loops *l, const ji_kernel *k, ji_role role) {
     int64_t least = role == JI_ROLE_OUTER ? 1 : JI_MIN(ji_expr_high(l->x, extent), DYNAMIC_EXTENT);
     int64_t estimate = JI_MAX(ji_expr_estimate(l->x, extent), least);
     return JI_MAX(estimate, 1);
+}
+
+bool ji_may_stream(const ji_generator *g, const ji_kernel *k) {
+    const ji_cuda_generation *generation = g->backend;
+    return generation->target.architecture == 90 &&
+           ji_dtype_is_half((ji_dtype)ji_product_of(k)->bits) &&
+           ji_expr_high(g->l->x, ji_axes_extent(g->l, k->axes)) >= STREAMED_WORK;
 }
 
 /* ---- Rewriting */
@@ -75,7 +83,7 @@ static const ji_kernel *order_axes(ji_loops *l, const ji_kernel *k) {
 
 /* ---- Staging */
 
-static bool depends_on(ji_loops *l, ji_scalar_list scalars, ji_axis axis) {
+bool ji_scalars_depend_on(ji_loops *l, ji_scalar_list scalars, ji_axis axis) {
     for (int32_t i = 0; i < scalars.count; i++) {
         if (ji_expr_mentions(l->x, scalars.items[i]->index, axis.index) ||
             ji_expr_mentions(l->x, scalars.items[i]->mask, axis.index))
@@ -90,7 +98,8 @@ static ji_axis_list lines_of(ji_loops *l, const ji_kernel *k, ji_operand o) {
     ji_axis_list axes = {0};
     for (int32_t i = 0; i < k->axes.count; i++) {
         ji_axis axis = k->axes.items[i];
-        if (axis.role == o.major || (axis.role == JI_ROLE_OUTER && depends_on(l, scalars, axis)))
+        if (axis.role == o.major ||
+            (axis.role == JI_ROLE_OUTER && ji_scalars_depend_on(l, scalars, axis)))
             JI_PUSH(l->arena, axes, axis);
     }
     return axes;
@@ -105,7 +114,7 @@ static bool holds_size(const ji_exprs *x, ji_expr e) {
     return node && node->kind == JI_EXPR_SYMBOL && !node->has_index;
 }
 
-static bool is_frozen(const ji_exprs *x, ji_scalar_list scalars) {
+bool ji_scalars_are_frozen(const ji_exprs *x, ji_scalar_list scalars) {
     for (int32_t i = 0; i < scalars.count; i++) {
         const ji_scalar *s = scalars.items[i];
         if ((s->buffer && !s->buffer->frozen) || holds_size(x, s->index) || holds_size(x, s->mask))
@@ -157,7 +166,7 @@ const ji_kernel *ji_stage_operand(ji_generator *g, const ji_kernel *k, int32_t i
     ji_buffer *buffer = NULL;
     ji_kernel *copy = plan_copy(l, k, o, &buffer);
     ji_expr count = ji_axes_extent(l, copy->axes);
-    bool ahead = !k->frozen && ji_is_constant(count) && is_frozen(l->x, copy->scalars);
+    bool ahead = !k->frozen && ji_is_constant(count) && ji_scalars_are_frozen(l->x, copy->scalars);
     bool repays = uses >= STAGED_USES && ji_expr_estimate(l->x, count) >= STAGED_WORK / uses;
     bool swells = ji_overlap(l, k, o) > 3 && ji_expr_high(l->x, count) > SMALL_COPY;
     if (count == 0 || !(ahead || repays) || swells)
@@ -201,14 +210,17 @@ void ji_restrict_tasks(ji_generator *g, int32_t first, ji_expr condition) {
     }
 }
 
+ji_expr ji_count_tiles(ji_loops *l, const ji_kernel *k, int32_t rows, int32_t cols) {
+    ji_expr factors[] = {ji_role_extent(l, k, JI_ROLE_OUTER),
+                         ji_expr_ceil_div(l->x, ji_role_extent(l, k, JI_ROLE_ROW), rows),
+                         ji_expr_ceil_div(l->x, ji_role_extent(l, k, JI_ROLE_COLUMN), cols)};
+    return ji_expr_product(l->x, JI_COUNT(factors), factors);
+}
+
 void ji_finish_tiled(ji_unit *unit, ji_text *body, ji_tiling tiling, int32_t shared_bytes,
                      const char *call) {
     ji_loops *l = unit->l;
-    const ji_kernel *k = unit->kernel;
-    ji_expr factors[] = {ji_role_extent(l, k, JI_ROLE_OUTER),
-                         ji_expr_ceil_div(l->x, ji_role_extent(l, k, JI_ROLE_ROW), tiling.rows),
-                         ji_expr_ceil_div(l->x, ji_role_extent(l, k, JI_ROLE_COLUMN), tiling.cols)};
-    ji_expr pieces = ji_expr_product(l->x, JI_COUNT(factors), factors);
+    ji_expr pieces = ji_count_tiles(l, unit->kernel, tiling.rows, tiling.cols);
     ji_print(body, "using shape = %s;\n", ji_shape_type(l->arena, tiling, shared_bytes));
     if (ji_expr_high(l->x, pieces) <= INT32_MAX)
         ji_print(body, "const ji_index piece = blockIdx.x;\n%s;\n", call);
@@ -221,7 +233,7 @@ void ji_finish_tiled(ji_unit *unit, ji_text *body, ji_tiling tiling, int32_t sha
     unit->task.pieces = pieces;
     unit->task.threads = ji_tiling_threads(tiling);
     unit->task.scratch_bytes = shared_bytes;
-    ji_cuda_finish(unit, ji_tiling_threads(tiling), 1, body->data);
+    ji_cuda_finish(unit, (ji_entry){ji_tiling_threads(tiling), .least_blocks = 1}, body->data);
 }
 
 /* Whatever tasks it takes, the plan knows them by the kernel that the scheduler made. */

@@ -21,17 +21,60 @@ static bool is_better_reduced(ji_loops *l, const ji_kernel *k) {
            ji_expr_high(l->x, ji_axes_extent(l, k->axes)) <= TINY_WORK;
 }
 
-static void emit_tiles(ji_generator *g, const ji_kernel *k, ji_tiling tiling) {
+/* The same kernel, as the product of the transposes in the other order. */
+static const ji_kernel *transposed(ji_loops *l, const ji_kernel *k) {
+    ji_scalar product = *ji_product_of(k);
+    product.operands[0] = ji_product_of(k)->operands[1];
+    product.operands[1] = ji_product_of(k)->operands[0];
+    ji_kernel *copy = ji_with_product(l, k, k->axes, ji_scalar_intern(l, product));
+    for (ji_axis *axis = copy->axes.items; axis < copy->axes.items + copy->axes.count; axis++) {
+        if (axis->role == JI_ROLE_ROW || axis->role == JI_ROLE_COLUMN)
+            axis->role = axis->role == JI_ROLE_ROW ? JI_ROLE_COLUMN : JI_ROLE_ROW;
+    }
+    ji_kernel_sort_axes(copy);
+    return copy;
+}
+
+static void declare_problem(ji_unit *unit, ji_text *body, ji_tiling tiling) {
+    ji_print(body, "const ji_gemm_sizes<ji_index> problem = {");
+    for (int32_t role = JI_ROLE_ROW; role <= JI_ROLE_INNER; role++)
+        ji_print(body, "(ji_index)%s, ",
+                 ji_c_index(unit, ji_role_extent(unit->l, unit->kernel, (ji_role)role)));
+    ji_print(body, "%d};\n", tiling.splits);
+}
+
+static void emit_streamed(ji_generator *g, const ji_kernel *k, ji_tiling tiling) {
     ji_loops *l = g->l;
     ji_unit unit = ji_start_unit(g, k);
     ji_text body = {.arena = l->arena};
-    ji_declare_operand(&unit, &body, "a", operand_of(l, k, 0));
-    ji_declare_operand(&unit, &body, "b", operand_of(l, k, 1));
-    ji_declare_epilogue(&unit, &body);
-    ji_print(&body, "const ji_gemm_sizes<ji_index> problem = {");
-    for (int32_t role = JI_ROLE_ROW; role <= JI_ROLE_INNER; role++)
-        ji_print(&body, "(ji_index)%s, ", ji_c_index(&unit, ji_role_extent(l, k, (ji_role)role)));
-    ji_print(&body, "%d};\n", tiling.splits);
+    ji_entry entry = {0};
+    for (int32_t i = 0; i < 2; i++) {
+        ji_operand o = operand_of(l, k, i);
+        ji_declare_source(&unit, &body, i ? "b" : "a", o,
+                          ji_box_majors(tiling, i, o.minor == JI_ROLE_INNER), &entry);
+    }
+    ji_declare_epilogue(&unit, &body, false);
+    declare_problem(&unit, &body, tiling);
+    ji_cuda_include(g, "gemm_streamed.cuh");
+    ji_expr pieces = ji_count_tiles(l, k, tiling.rows * tiling.cluster, tiling.cols);
+    const char *call =
+        ji_format(l->arena, "ji_gemm_streamed<shape>((ji_index)%s, problem, a, b, epilogue)",
+                  ji_c_index(&unit, pieces));
+    ji_finish_streamed(&unit, &body, tiling, ji_gemm_shared_bytes(tiling), pieces, entry, call);
+}
+
+static void emit_tiles(ji_generator *g, const ji_kernel *k, ji_tiling tiling) {
+    if (tiling.cluster) {
+        emit_streamed(g, k, tiling);
+        return;
+    }
+    ji_loops *l = g->l;
+    ji_unit unit = ji_start_unit(g, k);
+    ji_text body = {.arena = l->arena};
+    ji_declare_operand(&unit, &body, "a", operand_of(l, k, 0), 1);
+    ji_declare_operand(&unit, &body, "b", operand_of(l, k, 1), 1);
+    ji_declare_epilogue(&unit, &body, ji_stores_along_rows(l, k));
+    declare_problem(&unit, &body, tiling);
     ji_cuda_include(g, "gemm.cuh");
     ji_finish_tiled(&unit, &body, tiling, ji_gemm_shared_bytes(tiling),
                     "ji_gemm<shape>(piece, problem, a, b, epilogue)");
@@ -69,7 +112,7 @@ static ji_tiling choose_tiling(ji_generator *g, const ji_kernel *k, ji_regime re
     ji_gemm_problem problem = {
         .batches = ji_role_estimate(l, k, JI_ROLE_OUTER),
         .rows = regime.rows,
-        .overlap = ji_overlap(l, k, a),
+        .overlaps = {ji_overlap(l, k, a), ji_overlap(l, k, b)},
         .cols = ji_role_estimate(l, k, JI_ROLE_COLUMN),
         .depth = ji_role_estimate(l, k, JI_ROLE_INNER),
         .arithmetic = ji_arithmetic_for(a.value->dtype, generation->settings->tf32),
@@ -77,6 +120,10 @@ static ji_tiling choose_tiling(ji_generator *g, const ji_kernel *k, ji_regime re
         .chunked = ji_chunk_condition(l, k, a) != 0 && ji_chunk_condition(l, k, b) != 0,
         .bounded = regime.bounded && ji_is_constant(ji_role_extent(l, k, JI_ROLE_OUTER)) &&
                    ji_is_constant(ji_role_extent(l, k, JI_ROLE_COLUMN)),
+        .streams = ji_may_stream(g, k),
+        .mapped = {ji_can_map(l, k, a), ji_can_map(l, k, b)},
+        .point_cost = ji_point_cost(k),
+        .along_rows = ji_stores_along_rows(l, k),
     };
     return ji_choose_tiling(g, &problem);
 }
@@ -93,10 +140,11 @@ static void emit_regimes(ji_generator *g, const ji_kernel *k) {
     for (int32_t i = 0; i < count; i++) {
         int32_t first = g->module->tasks.count;
         ji_tiling tiling = choose_tiling(g, k, regimes[i]);
+        const ji_kernel *seen = tiling.cluster && ji_stores_along_rows(l, k) ? transposed(l, k) : k;
         if (tiling.splits > 1)
-            emit_split(g, k, tiling, regimes[i].condition);
+            emit_split(g, seen, tiling, regimes[i].condition);
         else
-            emit_tiles(g, k, tiling);
+            emit_tiles(g, seen, tiling);
         ji_restrict_tasks(g, first, regimes[i].condition);
     }
 }

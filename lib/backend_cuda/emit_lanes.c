@@ -4,6 +4,7 @@
 enum {
     VECTOR_BYTES = 16,
     FEW_POINTS = 1024,    /* too few for vectors to matter */
+    LEAST_SKEWED = 16,    /* vectors in a row, to repay one more */
     MOST_UNROLLED = 1024, /* the cost of the code for one vector, which nvrtc's time follows */
 };
 
@@ -15,6 +16,29 @@ ji_expr ji_power_of_two_for(ji_exprs *x, ji_expr e, int32_t most) {
 }
 
 /* ---- Which accesses are vectors */
+
+ji_expr ji_is_multiple(ji_exprs *x, ji_expr e, int64_t factor) {
+    const ji_expr_node *node = ji_expr_node_of(x, e);
+    if (!node || !node->has_index)
+        return ji_expr_eq(x, ji_expr_mod(x, e, factor), 0);
+    if (node->kind != JI_EXPR_SUM) {
+        ji_expr scale = 1;
+        ji_expr_unscale(x, e, &scale);
+        return ji_is_multiple(x, scale, factor);
+    }
+    ji_expr all = 1;
+    ji_expr fixed = e;
+    for (int32_t i = 1; i < node->count; i += 2) {
+        ji_expr term = ji_expr_mul(x, node->operands[i], node->operands[i + 1]);
+        if (!ji_expr_has_index(x, term))
+            continue;
+        ji_expr scale = 1;
+        ji_expr_unscale(x, term, &scale);
+        all = ji_expr_and(x, all, ji_is_multiple(x, scale, factor));
+        fixed = ji_expr_sub(x, fixed, term);
+    }
+    return ji_expr_and(x, all, ji_is_multiple(x, fixed, factor));
+}
 
 static bool varies_along(ji_loops *l, const ji_scalar *s, ji_expr variable) {
     ji_scalar_list needed = ji_scalar_closure(l, s);
@@ -61,8 +85,11 @@ static int32_t narrowest_vector(ji_loops *l, const ji_kernel *k, ji_expr variabl
 ji_lanes ji_lanes_along(ji_unit *unit, ji_axis axis, int32_t most) {
     ji_loops *l = unit->l;
     const ji_kernel *k = unit->kernel;
-    ji_lanes lanes = {
-        .unit = unit, .code = {.arena = l->arena}, .variable = axis.index, .steps = 1};
+    ji_lanes lanes = {.unit = unit,
+                      .code = {.arena = l->arena},
+                      .variable = axis.index,
+                      .extent = axis.extent,
+                      .steps = 1};
     lanes.width = JI_MIN(VECTOR_BYTES / narrowest_vector(l, k, axis.index), most);
     if (ji_expr_high(l->x, ji_axes_extent(l, k->axes)) < FEW_POINTS)
         lanes.width = 1;
@@ -77,8 +104,47 @@ ji_lanes ji_lanes_along(ji_unit *unit, ji_axis axis, int32_t most) {
 ji_expr ji_vector_count(const ji_lanes *lanes, ji_axis_list axes) {
     ji_loops *l = lanes->unit->l;
     ji_expr per_row = ji_expr_ceil_div(l->x, ji_last_axis(axes).extent, lanes->width);
+    per_row = ji_expr_add(l->x, per_row, lanes->skewed);
     axes.count -= axes.count > 0;
     return ji_expr_mul(l->x, ji_axes_extent(l, axes), per_row);
+}
+
+static int64_t size_of(ji_loops *l, const ji_scalar *load) {
+    return ji_expr_estimate(l->x, ji_buffer_count(l, load->buffer));
+}
+
+/* The largest of the kernel's vector loads whose address follows from the axes alone. */
+static const ji_scalar *leading_load(const ji_lanes *lanes) {
+    ji_loops *l = lanes->unit->l;
+    const ji_scalar_list *scalars = &lanes->unit->kernel->scalars;
+    const ji_scalar *leader = NULL;
+    for (int32_t i = 0; i < scalars->count; i++) {
+        const ji_scalar *s = scalars->items[i];
+        if (is_vector_load(l, s, lanes->variable) &&
+            !ji_expr_node_of(l->x, s->index)->has_indirect &&
+            (!leader || size_of(l, s) > size_of(l, leader)))
+            leader = s;
+    }
+    return leader;
+}
+
+void ji_skew_lanes(ji_lanes *lanes) {
+    ji_exprs *x = lanes->unit->l->x;
+    if (lanes->width > 1 && leading_load(lanes))
+        lanes->skewed =
+            ji_expr_and(x, ji_expr_ne(x, ji_expr_mod(x, lanes->extent, lanes->width), 0),
+                        ji_expr_le(x, LEAST_SKEWED * lanes->width, lanes->extent));
+}
+
+void ji_declare_head(ji_lanes *lanes) {
+    ji_unit *unit = lanes->unit;
+    if (lanes->skewed == 0)
+        return;
+    const ji_scalar *load = leading_load(lanes);
+    ji_expr start = ji_expr_sub(unit->l->x, load->index, lanes->variable);
+    ji_print(&lanes->code, "const int skewed = %s;\n", ji_c_index(unit, lanes->skewed));
+    ji_print(&lanes->code, "const int head = skewed ? ji_lanes_to_align<%d>(%s) : 0;\n",
+             lanes->width, ji_c_address(unit, load->buffer, start));
 }
 
 const char *ji_locate_vector(const ji_lanes *lanes, ji_axis_list axes, const char *position) {
@@ -95,10 +161,17 @@ const char *ji_locate_vector(const ji_lanes *lanes, ji_axis_list axes, const cha
                  ji_c_unflatten(unit, (ji_axis_list){axes.items, axes.count - 1, 0}, row));
         column = ji_format(text.arena, "%s %% %s", position, per_row);
     }
-    ji_print(&text, "const ji_index first = %s * %d;\n", column, lanes->width);
+    if (lanes->skewed)
+        ji_print(&text, "const ji_index first = %s < skewed ? 0 : head + (%s - skewed) * %d;\n",
+                 column, column, lanes->width);
+    else
+        ji_print(&text, "const ji_index first = %s * %d;\n", column, lanes->width);
     if (last.index)
         ji_print(&text, "const ji_index %s = first;\n", ji_c_index(unit, last.index));
-    if (ji_expr_mod(x, last.extent, lanes->width) == 0)
+    if (lanes->skewed)
+        ji_print(&text, "const int lanes = %s < skewed ? head : JI_LEAST(%s - first, %d);\n",
+                 column, ji_c_index(unit, last.extent), lanes->width);
+    else if (ji_expr_mod(x, last.extent, lanes->width) == 0)
         ji_print(&text, "const int lanes = %d;\n", lanes->width);
     else
         ji_print(&text, "const int lanes = JI_LEAST(%s - first, %d);\n",
@@ -134,6 +207,33 @@ static void open_steps(ji_lanes *lanes) {
              lanes->steps, lanes->locate);
 }
 
+/* The condition on sizes under which every vector is whole, and as aligned as its buffer. */
+static ji_expr are_whole(const ji_lanes *lanes, ji_scalar_list loads) {
+    ji_exprs *x = lanes->unit->l->x;
+    ji_expr all = lanes->width > 1 ? ji_is_multiple(x, lanes->extent, lanes->width) : 0;
+    for (int32_t i = 0; i < loads.count; i++) {
+        ji_expr start = ji_expr_sub(x, loads.items[i]->index, lanes->variable);
+        all = ji_expr_and(x, all, ji_is_multiple(x, start, lanes->width));
+    }
+    return all;
+}
+
+static void emit_loads(ji_lanes *lanes, ji_scalar_list loads, const char *method) {
+    open_steps(lanes);
+    ji_print(&lanes->code, "if (count > 0) {\n");
+    ji_scope scope = ji_scope_start(lanes->unit, &lanes->code);
+    for (int32_t i = 0; i < loads.count; i++) {
+        const ji_scalar *s = loads.items[i];
+        const char *offset = ji_scope_index(&scope, s->index);
+        const char *count = "count";
+        if (s->mask != 1)
+            count = ji_format(lanes->code.arena, "%s ? count : 0", ji_scope_index(&scope, s->mask));
+        ji_print(&lanes->code, "loaded%d[step].%s(&%s[%s], %s);\n", lanes->names + i, method,
+                 ji_buffer_name(lanes->unit, s->buffer), offset, count);
+    }
+    ji_print(&lanes->code, "}\n}\n");
+}
+
 void ji_load_vectors(ji_lanes *lanes, ji_scalar_list values) {
     ji_arena *arena = lanes->code.arena;
     ji_map seen = {0};
@@ -147,20 +247,20 @@ void ji_load_vectors(ji_lanes *lanes, ji_scalar_list values) {
     for (int32_t i = 0; i < loads.count; i++)
         ji_print(&lanes->code, "ji_packed<%s, %d> loaded%d[%d];\n",
                  ji_c_type(loads.items[i]->dtype), lanes->width, lanes->names + i, lanes->steps);
-    open_steps(lanes);
-    ji_print(&lanes->code, "if (count > 0) {\n");
-    ji_scope scope = ji_scope_start(lanes->unit, &lanes->code);
-    for (int32_t i = 0; i < loads.count; i++, lanes->names++) {
-        const ji_scalar *s = loads.items[i];
-        const char *offset = ji_scope_index(&scope, s->index);
-        const char *count = "count";
-        if (s->mask != 1)
-            count = ji_format(arena, "%s ? count : 0", ji_scope_index(&scope, s->mask));
-        ji_print(&lanes->code, "loaded%d[step].load(&%s[%s], %s);\n", lanes->names,
-                 ji_buffer_name(lanes->unit, s->buffer), offset, count);
-        ji_hold(lanes, s, ji_format(arena, "loaded%d[step][lane]", lanes->names));
+    ji_expr whole = are_whole(lanes, loads);
+    if (whole != 0) {
+        ji_print(&lanes->code, "if (%s", ji_c_index(lanes->unit, whole));
+        for (int32_t i = 0; i < loads.count; i++)
+            ji_print(&lanes->code, " && ji_is_aligned(%s, %d)",
+                     ji_buffer_name(lanes->unit, loads.items[i]->buffer), lanes->width);
+        ji_print(&lanes->code, ") {\n");
+        emit_loads(lanes, loads, "load_whole");
+        ji_print(&lanes->code, "} else {\n");
     }
-    ji_print(&lanes->code, "}\n}\n");
+    emit_loads(lanes, loads, whole == 1 ? "load_rarely" : "load");
+    ji_print(&lanes->code, "%s", whole != 0 ? "}\n" : "");
+    for (int32_t i = 0; i < loads.count; i++)
+        ji_hold(lanes, loads.items[i], ji_format(arena, "loaded%d[step][lane]", lanes->names++));
 }
 
 /* ---- Arithmetic and stores */

@@ -22,8 +22,13 @@ typedef struct ji_lanes {
     ji_unit *unit;
     ji_text code;
     ji_expr variable; /* along the lanes, or 0 */
+    ji_expr extent;   /* of its axis */
     int32_t width;
     int32_t steps;
+
+    /* A condition on sizes under which a row may start anywhere. Its vectors then start `head`
+     * lanes in, where the address is aligned, after a short one for those lanes. */
+    ji_expr skewed;
 
     /* Statements that declare, for `step`: the axes at its first lane, `first`, which is that value
      * of `variable`, and `count`, the lanes in use. */
@@ -39,6 +44,10 @@ ji_lanes ji_lanes_along(ji_unit *unit, ji_axis axis, int32_t most);
  * the axes, `first`, and `lanes`: how many of its lanes lie on the last axis. */
 ji_expr ji_vector_count(const ji_lanes *lanes, ji_axis_list axes);
 const char *ji_locate_vector(const ji_lanes *lanes, ji_axis_list axes, const char *position);
+
+/* For lanes along a row's one axis: sets `skewed`; and, once the row is known, declares `head`. */
+void ji_skew_lanes(ji_lanes *lanes);
+void ji_declare_head(ji_lanes *lanes);
 
 void ji_hold(ji_lanes *lanes, const ji_scalar *s, const char *expression);
 

@@ -21,7 +21,7 @@ static void emit_stores(ji_lanes *lanes, const char *before_arithmetic) {
     ji_scope scope = ji_open_lanes(lanes, stores);
     ji_close_lanes(lanes, &scope, stores);
     lanes->unit->task.threads = JI_BLOCK;
-    ji_cuda_finish(lanes->unit, JI_BLOCK, 0, lanes->code.data);
+    ji_cuda_finish(lanes->unit, (ji_entry){.most_threads = JI_BLOCK}, lanes->code.data);
 }
 
 static void emit_flat(ji_unit *unit, ji_axis_list axes) {

@@ -5,30 +5,6 @@ static const char *const POSITION = "ji_index batch, ji_index major, ji_index mi
 
 /* ---- Which accesses can be vectors */
 
-/* A condition on sizes that is enough for e to be a multiple of `factor`. */
-static ji_expr is_multiple(ji_exprs *x, ji_expr e, int64_t factor) {
-    const ji_expr_node *node = ji_expr_node_of(x, e);
-    if (!node || !node->has_index)
-        return ji_expr_eq(x, ji_expr_mod(x, e, factor), 0);
-    if (node->kind != JI_EXPR_SUM) {
-        ji_expr scale = 1;
-        ji_expr_unscale(x, e, &scale);
-        return is_multiple(x, scale, factor);
-    }
-    ji_expr all = 1;
-    ji_expr fixed = e;
-    for (int32_t i = 1; i < node->count; i += 2) {
-        ji_expr term = ji_expr_mul(x, node->operands[i], node->operands[i + 1]);
-        if (!ji_expr_has_index(x, term))
-            continue;
-        ji_expr scale = 1;
-        ji_expr_unscale(x, term, &scale);
-        all = ji_expr_and(x, all, is_multiple(x, scale, factor));
-        fixed = ji_expr_sub(x, fixed, term);
-    }
-    return ji_expr_and(x, all, is_multiple(x, fixed, factor));
-}
-
 static bool is_indirect(const ji_exprs *x, ji_expr e) {
     return !ji_is_constant(e) && ji_expr_node_of(x, e)->has_indirect;
 }
@@ -44,8 +20,8 @@ static ji_expr runs_along(ji_loops *l, ji_axis_list axes, ji_expr offset, ji_exp
         ji_expr rest = ji_expr_sub(l->x, offset, ji_axes_position(l, last));
         if (ji_axes_appear_in(l, last, rest) || ji_axes_appear_in(l, last, mask))
             continue;
-        ji_expr unbroken = first == 0 ? 1 : is_multiple(l->x, ji_axes_extent(l, last), lanes);
-        return ji_expr_and(l->x, unbroken, is_multiple(l->x, rest, lanes));
+        ji_expr unbroken = first == 0 ? 1 : ji_is_multiple(l->x, ji_axes_extent(l, last), lanes);
+        return ji_expr_and(l->x, unbroken, ji_is_multiple(l->x, rest, lanes));
     }
     return 0;
 }
@@ -88,6 +64,11 @@ static ji_operand turned(ji_operand o) {
 ji_operand ji_turn_to_memory(ji_loops *l, const ji_kernel *k, ji_operand o) {
     ji_kernel part = {.scalars = ji_scalar_closure(l, o.value)};
     return should_turn(l, k, &part, o) ? turned(o) : o;
+}
+
+bool ji_stores_along_rows(ji_loops *l, const ji_kernel *k) {
+    ji_operand result = {NULL, JI_ROLE_ROW, JI_ROLE_COLUMN};
+    return should_turn(l, k, &(ji_kernel){.stores = k->stores}, result);
 }
 
 /* ---- Operands */
@@ -151,7 +132,8 @@ static void require_alignment(ji_unit *unit, ji_text *condition, const ji_buffer
              ji_buffer_name(unit, buffer), lanes);
 }
 
-void ji_declare_operand(ji_unit *unit, ji_text *body, const char *name, ji_operand o) {
+void ji_declare_operand(ji_unit *unit, ji_text *body, const char *name, ji_operand o,
+                        ji_expr condition) {
     ji_loops *l = unit->l;
     const char *depth_minor = o.minor == JI_ROLE_INNER ? "true" : "false";
     ji_declare_value(unit, body, ji_format(l->arena, "%s_value", name), o);
@@ -164,8 +146,8 @@ void ji_declare_operand(ji_unit *unit, ji_text *body, const char *name, ji_opera
     declare_place(unit, body, ji_format(l->arena, "%s_place", name), o);
     ji_text aligned = {.arena = l->arena};
     require_alignment(unit, &aligned, o.value->buffer, chunk_of(o));
-    require_sizes(unit, &aligned, chunked);
-    bool whole = is_multiple(l->x, ji_role_extent(l, unit->kernel, o.minor), chunk_of(o)) == 1;
+    require_sizes(unit, &aligned, ji_expr_and(l->x, chunked, condition));
+    bool whole = ji_is_multiple(l->x, ji_role_extent(l, unit->kernel, o.minor), chunk_of(o)) == 1;
     ji_print(body, "const auto %s = ji_make_operand<%s, %s>(%s_value, %s_place, %s);\n", name,
              whole ? "JI_CHUNKED" : "JI_RAGGED", depth_minor, name, name, aligned.data);
 }
@@ -183,19 +165,19 @@ typedef struct epilogue {
 
 static ji_expr fills_vectors(const epilogue *e, ji_expr offset) {
     ji_loops *l = e->unit->l;
-    ji_expr whole = is_multiple(l->x, ji_axes_extent(l, e->minor), e->lanes);
+    ji_expr whole = ji_is_multiple(l->x, ji_axes_extent(l, e->minor), e->lanes);
     return ji_expr_and(l->x, whole, runs_along(l, e->minor, offset, 1, e->lanes));
 }
 
 /* An expression for the vector at an offset, or NULL if its lanes are apart. */
 static const char *vector_at(epilogue *e, const ji_buffer *buffer, ji_expr offset) {
     ji_loops *l = e->unit->l;
-    ji_expr condition = e->lanes > 1 ? fills_vectors(e, offset) : 0;
+    ji_expr condition = e->lanes > 1 ? fills_vectors(e, offset) : !is_indirect(l->x, offset);
     if (condition == 0)
         return NULL;
     e->sizes = ji_expr_and(l->x, e->sizes, condition);
     require_alignment(e->unit, &e->aligned, buffer, e->lanes);
-    return ji_format(l->arena, "ji_lanes_at(%s, sums)", ji_c_address(e->unit, buffer, offset));
+    return ji_format(l->arena, "ji_lanes_at(%s, like)", ji_c_address(e->unit, buffer, offset));
 }
 
 static void load_vectors(epilogue *e, ji_scope *scope) {
@@ -208,10 +190,16 @@ static void load_vectors(epilogue *e, ji_scope *scope) {
         if (s->kind != JI_SCALAR_LOAD || s->mask != 1 || ji_axes_appear_in(l, inner, s->index) ||
             ji_axes_appear_in(l, keys, s->index))
             continue;
+        if (!is_indirect(l->x, s->index) && !ji_axes_appear_in(l, e->minor, s->index)) {
+            ji_print(e->body, "const auto loaded%d = *(%s);\n", count,
+                     ji_c_address(e->unit, s->buffer, s->index));
+            ji_scope_bind(scope, s, ji_format(l->arena, "loaded%d", count++));
+            continue;
+        }
         const char *vector = vector_at(e, s->buffer, s->index);
         if (!vector)
             continue;
-        ji_print(e->body, "auto loaded%d = %s;\n", count, vector);
+        ji_print(e->body, "const auto loaded%d = ji_pack(%s);\n", count, vector);
         ji_scope_bind(scope, s, ji_format(l->arena, "loaded%d[lane]", count++));
     }
 }
@@ -245,12 +233,12 @@ static void compute_and_store(epilogue *e, ji_scope *scope, ji_role minor) {
     }
 }
 
-void ji_declare_epilogue(ji_unit *unit, ji_text *body) {
+void ji_declare_epilogue(ji_unit *unit, ji_text *body, bool along_rows) {
     ji_loops *l = unit->l;
     const ji_kernel *k = unit->kernel;
     const ji_store *first = &k->stores.items[0];
     ji_operand result = {NULL, JI_ROLE_ROW, JI_ROLE_COLUMN};
-    if (should_turn(l, k, &(ji_kernel){.stores = k->stores}, result))
+    if (along_rows)
         result = turned(result);
     epilogue e = {unit, body, ji_axes_with_role(l, k, result.minor), .sizes = 1};
     e.aligned.arena = l->arena;
@@ -258,10 +246,12 @@ void ji_declare_epilogue(ji_unit *unit, ji_text *body) {
     while (e.lanes > 1 && fills_vectors(&e, first->offset) == 0)
         e.lanes /= 2;
 
-    ji_scope scope = start_lambda(unit, body, "finish", ", auto sums", result);
-    ji_print(body, "constexpr int LANES = sizeof sums / sizeof(float);\n");
+    ji_scope scope = start_lambda(unit, body, "finish", ", auto like", result);
     load_vectors(&e, &scope);
+    ji_print(body, "return [=](decltype(like) sums) {\n");
+    ji_print(body, "constexpr int LANES = sizeof sums / sizeof(float);\n");
     compute_and_store(&e, &scope, result.minor);
+    ji_print(body, "};\n");
     require_sizes(unit, &e.aligned, e.sizes);
     ji_print(body, "};\nconst auto epilogue = ji_make_epilogue<%s, %d>(finish, %s);\n",
              result.minor == JI_ROLE_COLUMN ? "true" : "false", e.lanes,

@@ -8,11 +8,19 @@
 
 enum {
     MOST_STEPS = 4,
+    WIDEST = 8,           /* lanes */
+    MOST_HELD = 32,       /* elements of a row that a thread keeps in registers... */
+    MOST_UNROLLED = 2048, /* ...unless they would cost more than this */
+    LONGEST_NARROWED = 8192,
+    COLUMN_STEPS = 8, /* whose vectors are half as long, where a point costs no more than... */
+    LIGHT_POINT = 32,
+    FEW_POINTS =
+        1 << 15, /* for which a thread's delays matter, and not how many threads it takes */
     USUAL_GROUP = 256,
     LONG_GROUP = 512,
     SMALLEST_BLOCK = 128,
-    BLOCKS_PER_PROCESSOR = 8,
-    STATE_WORDS = 4, /* i64s that hold any reducer's state */
+    THREADS_PER_PROCESSOR = 768, /* that registers are kept for, where results are shared out */
+    STATE_WORDS = 4,             /* i64s that hold any reducer's state */
 };
 
 typedef struct reduction {
@@ -20,6 +28,7 @@ typedef struct reduction {
     const ji_scalar *operand;
     const char *reducer;
     int32_t pass;
+    bool is_online; /* softmax's sum, along with its maximum */
 } reduction;
 
 typedef struct reducer_plan {
@@ -28,6 +37,8 @@ typedef struct reducer_plan {
     ji_axis_list inner;
     bool by_columns;
     bool in_registers;
+    bool is_small;
+    int32_t most_lanes;
     ji_expr results; /* in vectors, by columns */
     ji_expr length;  /* in vectors, by rows */
     ji_expr group;
@@ -41,8 +52,11 @@ typedef struct reducer_plan {
 } reducer_plan;
 
 static ji_lanes lanes_for(const reducer_plan *p, ji_unit *unit) {
-    return ji_lanes_along(unit, ji_last_axis(p->by_columns ? p->outer : p->inner),
-                          p->by_columns ? 4 : 8);
+    ji_axis axis = ji_last_axis(p->by_columns ? p->outer : p->inner);
+    ji_lanes lanes = ji_lanes_along(unit, axis, p->most_lanes);
+    if (!p->by_columns && p->inner.count == 1)
+        ji_skew_lanes(&lanes);
+    return lanes;
 }
 
 static int32_t pass_of_store(const reducer_plan *p, ji_loops *l, const ji_store *store) {
@@ -51,28 +65,66 @@ static int32_t pass_of_store(const reducer_plan *p, ji_loops *l, const ji_store 
 
 /* ---- Planning */
 
-static void plan_rows(reducer_plan *p, ji_exprs *x) {
-    int64_t longest = ji_expr_high(x, p->length);
-    p->in_registers = ji_is_constant(p->length) && longest <= JI_LARGEST_BLOCK * MOST_STEPS;
-    if (p->in_registers) {
-        p->group = ji_power_of_two_for(x, (longest + 1) / 2, USUAL_GROUP);
-        while (p->group * MOST_STEPS < longest)
-            p->group *= 2;
-        p->steps = (int32_t)JI_MAX((longest + p->group - 1) / p->group, 1);
-    } else {
-        p->steps = ji_is_constant(p->length) ? MOST_STEPS : 2;
-        p->group = ji_power_of_two_for(x, ji_expr_ceil_div(x, p->length, p->steps), LONG_GROUP);
-    }
+static void plan_held_rows(reducer_plan *p, ji_exprs *x, int64_t most_steps) {
+    int64_t usual = JI_MAX(JI_MIN(most_steps / 2, p->length / 32), 2);
+    p->group = p->is_small
+                   ? ji_power_of_two_for(x, p->length, JI_LARGEST_BLOCK)
+                   : ji_power_of_two_for(x, ji_expr_ceil_div(x, p->length, usual), USUAL_GROUP);
+    while (p->group * most_steps < p->length)
+        p->group *= 2;
+    p->steps = (int32_t)JI_MAX((p->length + p->group - 1) / p->group, 1);
+}
+
+/* Each merge costs as much as several vectors, so a group is no larger than it takes to fill the
+ * device. But while many threads share a row, few rows are open, and the cache can hold those. */
+static void plan_streamed_rows(reducer_plan *p, ji_generator *g) {
+    ji_exprs *x = g->l->x;
+    const ji_cuda_generation *generation = g->backend;
+    p->steps = ji_is_constant(p->length) ? MOST_STEPS : 2;
+    ji_expr useful = ji_expr_max(x, ji_expr_ceil_div(x, p->length, 2 * MOST_STEPS),
+                                 ji_expr_min(x, p->length, 4));
+    bool rereads = false;
+    for (int32_t i = 0; i < p->k->stores.count; i++)
+        rereads |= ji_axes_appear_in(g->l, p->inner, p->k->stores.items[i].offset);
+    int64_t plenty = (int64_t)generation->target.processors * 2 * THREADS_PER_PROCESSOR;
+    ji_expr filling =
+        ji_expr_max(x, ji_expr_floor_div(x, plenty, ji_expr_max(x, p->results, 1)), SMALLEST_BLOCK);
+    p->group =
+        ji_power_of_two_for(x, rereads ? useful : ji_expr_min(x, useful, filling), LONG_GROUP);
+}
+
+static void plan_rows(reducer_plan *p, ji_generator *g, int32_t width) {
+    ji_exprs *x = g->l->x;
+    int64_t most_steps =
+        JI_MAX(JI_MIN(MOST_HELD, MOST_UNROLLED / ji_point_cost(p->k)) / width, MOST_STEPS);
+    p->in_registers = ji_is_constant(p->length) && p->length <= JI_LARGEST_BLOCK * most_steps;
+    if (p->in_registers)
+        plan_held_rows(p, x, most_steps);
+    else
+        plan_streamed_rows(p, g);
     p->threads = ji_expr_max(x, p->group, SMALLEST_BLOCK);
 }
 
+/* Rows that are short and start anywhere are better read in narrower vectors that they fill. */
+static int32_t choose_most_lanes(const reducer_plan *p, ji_loops *l) {
+    ji_expr extent = ji_last_axis(p->inner).extent;
+    if (p->is_small)
+        return ji_expr_high(l->x, ji_axes_extent(l, p->inner)) > 4 * JI_LARGEST_BLOCK ? 4 : 1;
+    int32_t lanes = p->by_columns ? WIDEST / 2 : WIDEST;
+    while (!p->by_columns && ji_is_constant(extent) && extent <= LONGEST_NARROWED &&
+           extent % lanes != 0)
+        lanes /= 2;
+    return lanes;
+}
+
 static void plan_columns(reducer_plan *p, ji_exprs *x) {
+    int32_t most_steps = ji_point_cost(p->k) <= LIGHT_POINT ? COLUMN_STEPS : MOST_STEPS;
     ji_expr across = ji_power_of_two_for(x, p->results, 32);
     ji_expr useful =
         ji_power_of_two_for(x, ji_expr_floor_div(x, p->length, 4 * MOST_STEPS), JI_BLOCK);
     p->group = ji_expr_min(x, ji_expr_floor_div(x, JI_BLOCK, across), useful);
     p->threads = JI_BLOCK;
-    p->steps = (int32_t)JI_MAX(JI_MIN(ji_expr_high(x, p->length), MOST_STEPS), 1);
+    p->steps = (int32_t)JI_MAX(JI_MIN(ji_expr_high(x, p->length), most_steps), 1);
 }
 
 /* In sum(exp(a - amax(a))), returns a. */
@@ -97,28 +149,29 @@ static void plan_passes(reducer_plan *p, ji_loops *l) {
         const char *reducer =
             ji_format(l->arena, "ji_%s<%s, %s>", online ? "softmax_sum" : ji_ops[s->op].name, type,
                       widens ? "double" : type);
-        JI_PUSH(l->arena, p->reductions, (reduction){s, operand, reducer, operand->level});
+        JI_PUSH(l->arena, p->reductions, (reduction){s, operand, reducer, operand->level, online});
         p->passes = JI_MAX(p->passes, operand->level + 1);
     }
     for (int32_t i = 0; i < p->k->stores.count; i++)
         p->passes = JI_MAX(p->passes, pass_of_store(p, l, &p->k->stores.items[i]) + 1);
 }
 
-static void plan_parts(reducer_plan *p, ji_generator *g, int32_t width) {
+static void plan_parts(reducer_plan *p, ji_generator *g) {
     ji_exprs *x = g->l->x;
     const ji_cuda_generation *generation = g->backend;
-    int64_t enough = (int64_t)generation->target.processors * BLOCKS_PER_PROCESSOR;
+    int64_t enough = (int64_t)generation->target.processors * THREADS_PER_PROCESSOR;
     p->blocks = ji_expr_ceil_div(x, p->results, ji_expr_floor_div(x, p->threads, p->group));
     p->parts = 1;
     if (p->passes > 1 || p->in_registers)
         return;
-    ji_expr wanted = ji_expr_floor_div(x, enough, ji_expr_max(x, p->blocks, 1));
+    ji_expr wanted =
+        ji_expr_floor_div(x, enough, ji_expr_max(x, ji_expr_mul(x, p->blocks, p->threads), 1));
     ji_expr worthwhile = ji_expr_floor_div(x, p->length, ji_expr_mul(x, p->group, 4 * p->steps));
     p->parts = ji_expr_max(x, ji_expr_min(x, wanted, worthwhile), 1);
     if (p->parts == 1)
         return;
-    ji_expr shape[] = {p->results, ji_expr_select(x, ji_expr_lt(x, 1, p->parts), p->parts, 0),
-                       (int64_t)p->reductions.count * (p->by_columns ? width : 1) * STATE_WORDS};
+    ji_expr shape[] = {ji_expr_select(x, ji_expr_lt(x, 1, p->parts), p->parts, 0),
+                       p->reductions.count, ji_axes_extent(g->l, p->outer), STATE_WORDS};
     ji_buffer *partials = ji_buffer_new(g->l, JI_I64, JI_COUNT(shape), shape, JI_COUNT(shape) - 1);
     partials->frozen = p->k->frozen;
     p->partials = partials;
@@ -132,13 +185,18 @@ static reducer_plan make_plan(ji_generator *g, const ji_kernel *k) {
     if (!k->ordered)
         ji_favour_memory(l, k, p.inner);
     p.by_columns = ji_folds_columns(l, k, p.outer, p.inner);
+    p.is_small = ji_expr_high(l->x, ji_axes_extent(l, k->axes)) <= FEW_POINTS;
+    p.most_lanes = choose_most_lanes(&p, l);
     ji_unit unit = ji_start_unit(g, k);
     ji_lanes lanes = lanes_for(&p, &unit);
     p.results = p.by_columns ? ji_vector_count(&lanes, p.outer) : ji_axes_extent(l, p.outer);
     p.length = p.by_columns ? ji_axes_extent(l, p.inner) : ji_vector_count(&lanes, p.inner);
-    (p.by_columns ? plan_columns : plan_rows)(&p, l->x);
+    if (p.by_columns)
+        plan_columns(&p, l->x);
+    else
+        plan_rows(&p, g, lanes.width);
     plan_passes(&p, l);
-    plan_parts(&p, g, lanes.width);
+    plan_parts(&p, g);
     return p;
 }
 
@@ -203,6 +261,10 @@ static ji_store_list stores_in(const reducer_plan *p, ji_loops *l, int32_t pass,
     return stores;
 }
 
+static bool takes_all_at_once(const reducer_plan *p, const reduction *r, int32_t pass) {
+    return r->pass == pass && r->is_online && !p->by_columns;
+}
+
 static void emit_folds(const reducer_plan *p, ji_lanes *lanes, ji_scope *scope, int32_t pass) {
     ji_loops *l = lanes->unit->l;
     for (int32_t i = 0; i < p->reductions.count; i++) {
@@ -210,9 +272,17 @@ static void emit_folds(const reducer_plan *p, ji_lanes *lanes, ji_scope *scope, 
         if (r->pass != pass)
             continue;
         const char *value = ji_scope_value(scope, r->operand);
+        const char *state = state_name(p, l->arena, i);
+        if (takes_all_at_once(p, r, pass)) {
+            ji_print(&lanes->code, "values%d[step * %d + lane] = %s;\n", i, lanes->width, value);
+            continue;
+        }
+        if (r->scalar->op == JI_OP_DEVIATION)
+            ji_print(&lanes->code, "if (step == 0%s)\n    %s.start(%s);\n",
+                     p->by_columns ? "" : " && lane == 0", state, value);
         const char *position =
             ji_scope_index(scope, p->k->ordered ? ji_axes_position(l, p->inner) : 0);
-        ji_print(&lanes->code, "%s.fold(%s, %s);\n", state_name(p, l->arena, i), value, position);
+        ji_print(&lanes->code, "%s.fold(%s, %s);\n", state, value, position);
         if (p->in_registers && pass + 1 < p->passes) {
             ji_print(&lanes->code, "kept%d[step][lane] = %s;\n", i, value);
             ji_hold(lanes, r->operand, ji_format(l->arena, "kept%d[step][lane]", i));
@@ -239,9 +309,19 @@ static void emit_pass(const reducer_plan *p, ji_lanes *lanes, int32_t pass) {
         ji_print(&lanes->code, "for (ji_index base = begin; base < end; base += group * %d) {\n",
                  lanes->steps);
     ji_load_vectors(lanes, values);
+    for (int32_t i = 0; i < p->reductions.count; i++) {
+        const reduction *r = &p->reductions.items[i];
+        if (takes_all_at_once(p, r, pass))
+            ji_print(&lanes->code, "auto values%d = ji_unused_values<%s, %d>();\n", i,
+                     ji_c_type(r->operand->dtype), lanes->steps * lanes->width);
+    }
     ji_scope scope = ji_open_lanes(lanes, stores);
     emit_folds(p, lanes, &scope, pass);
     ji_close_lanes(lanes, &scope, stores);
+    for (int32_t i = 0; i < p->reductions.count; i++) {
+        if (takes_all_at_once(p, &p->reductions.items[i], pass))
+            ji_print(&lanes->code, "state%d[0].fold_all(values%d);\n", i, i);
+    }
     for_states(p, lanes, pass, "state.settle()");
     if (!p->in_registers) {
         ji_print(&lanes->code, "}\n");
@@ -254,6 +334,7 @@ static void emit_pass(const reducer_plan *p, ji_lanes *lanes, int32_t pass) {
 static void emit_range(const reducer_plan *p, ji_lanes *lanes) {
     ji_unit *unit = lanes->unit;
     ji_exprs *x = unit->l->x;
+    ji_declare_head(lanes);
     const char *share = ji_c_index(unit, ji_expr_ceil_div(x, p->length, p->parts));
     ji_print(&lanes->code, "const ji_index %s = part * %s + member;\n",
              p->in_registers ? "base" : "begin", share);
@@ -274,13 +355,15 @@ static void with_partials(const reducer_plan *p, ji_lanes *lanes, const char *st
     int32_t width = p->by_columns ? lanes->width : 1;
     for (int32_t i = 0; i < p->reductions.count; i++) {
         ji_print(&lanes->code, "#pragma unroll\nfor (int lane = 0; lane < %d; lane++) {\n", width);
+        if (p->by_columns)
+            ji_print(&lanes->code, "if (lane >= lanes)\n    continue;\n");
         ji_print(&lanes->code, "auto &state = state%d[lane];\n", i);
         ji_print(&lanes->code,
-                 "auto &left = *(%s *)&%s[(((int64_t)result * %s + part) * %d + %d + lane) * "
-                 "%d];\n%s\n}\n",
+                 "auto &left = *(%s *)&%s[(((int64_t)part * %d + %d) * %s + %s + lane) * %d];\n"
+                 "%s\n}\n",
                  p->reductions.items[i].reducer, ji_buffer_name(unit, p->partials),
-                 ji_c_index(unit, p->parts), p->reductions.count * width, i * width, STATE_WORDS,
-                 statement);
+                 p->reductions.count, i, ji_c_index(unit, ji_axes_extent(unit->l, p->outer)),
+                 ji_c_index(unit, ji_axes_position(unit->l, p->outer)), STATE_WORDS, statement);
     }
 }
 
@@ -301,11 +384,22 @@ static void finish(const reducer_plan *p, ji_lanes *lanes, ji_expr blocks) {
     }
     unit->task.threads = p->threads;
     unit->task.pieces = blocks;
-    ji_cuda_finish(unit, (int32_t)ji_expr_high(x, p->threads), 0, lanes->code.data);
+    ji_entry entry = {.most_threads = (int32_t)ji_expr_high(x, p->threads)};
+    entry.least_blocks = p->partials ? THREADS_PER_PROCESSOR / entry.most_threads : 0;
+    ji_cuda_finish(unit, entry, lanes->code.data);
 }
 
-static void emit_merging_kernel(const reducer_plan *p, ji_generator *g) {
+/* A group of threads for each result takes the parts, so that few merges wait for one another. */
+static void emit_merging_kernel(const reducer_plan *first, ji_generator *g) {
     ji_exprs *x = g->l->x;
+    reducer_plan second = *first;
+    reducer_plan *p = &second;
+    p->by_columns = false;
+    p->most_lanes = 1;
+    p->results = ji_axes_extent(g->l, p->outer);
+    p->group = ji_power_of_two_for(x, p->parts, JI_BLOCK);
+    p->threads = JI_BLOCK;
+    p->blocks = ji_expr_ceil_div(x, p->results, ji_expr_floor_div(x, p->threads, p->group));
     ji_unit unit = ji_start_unit(g, p->k);
     ji_lanes lanes = lanes_for(p, &unit);
     emit_identity(p, &lanes, 1);

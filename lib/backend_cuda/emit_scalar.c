@@ -60,8 +60,15 @@ static const char *cast(ji_arena *arena, ji_dtype from, ji_dtype to, const char 
     return ji_format(arena, "(%s)%s", ji_c_type(to), operand);
 }
 
+static bool is_cast_from(const ji_scalar *s, ji_dtype dtype) {
+    return s->kind == JI_SCALAR_OP && s->op == JI_OP_CAST && s->operands[0]->dtype == dtype;
+}
+
 static const char *operation(ji_scope *scope, const ji_scalar *s) {
     ji_arena *arena = scope->unit->l->arena;
+    if (s->dtype == JI_F32 && is_cast_from(s, JI_BF16) && is_cast_from(s->operands[0], JI_F32))
+        return ji_format(arena, "op_through_bf16(%s)",
+                         ji_scope_value(scope, s->operands[0]->operands[0]));
     const char *operands[3] = {0};
     for (int32_t i = 0; i < s->operand_count; i++)
         operands[i] = ji_scope_value(scope, s->operands[i]);

@@ -39,5 +39,6 @@ void ji_cuda_emit_scan(ji_generator *g, const ji_kernel *k) {
     ji_scope_store(&after, &k->stores.items[0]);
     ji_print(&code, "}\n}\n");
     ji_cuda_include(g, "reduce.cuh");
-    ji_cuda_finish(&unit, (int32_t)ji_expr_high(x, unit.task.threads), 0, code.data);
+    ji_cuda_finish(&unit, (ji_entry){.most_threads = (int32_t)ji_expr_high(x, unit.task.threads)},
+                   code.data);
 }

@@ -63,7 +63,7 @@ static void emit_scatter_phase(ji_generator *g, const ji_kernel *k, scatter_phas
         print_write(&scope, &k->stores.items[0]);
     unit.task.threads = JI_BLOCK;
     unit.task.pieces = ji_expr_ceil_div(l->x, points, JI_BLOCK);
-    ji_cuda_finish(&unit, JI_BLOCK, 0, code.data);
+    ji_cuda_finish(&unit, (ji_entry){.most_threads = JI_BLOCK}, code.data);
 }
 
 void ji_cuda_emit_scatter(ji_generator *g, const ji_kernel *k) {

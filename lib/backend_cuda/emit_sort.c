@@ -36,5 +36,6 @@ void ji_cuda_emit_sort(ji_generator *g, const ji_kernel *k) {
              count);
     ji_print(&code, "%s, %s);\n", ji_c_index(&unit, store->value->index), spare);
     ji_cuda_include(g, "sort.cuh");
-    ji_cuda_finish(&unit, (int32_t)ji_expr_high(x, unit.task.threads), 0, code.data);
+    ji_cuda_finish(&unit, (ji_entry){.most_threads = (int32_t)ji_expr_high(x, unit.task.threads)},
+                   code.data);
 }

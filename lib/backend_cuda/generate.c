@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "backend_cuda/emit.h"
+#include "backend_cuda/tensor_map.h"
 #include "codegen/formula.h"
 
 void ji_cuda_include(ji_generator *g, const char *header) {
@@ -53,13 +54,18 @@ static bool is_only_loaded(const ji_unit *unit, const ji_buffer *buffer) {
     return false;
 }
 
-void ji_cuda_finish(ji_unit *unit, int32_t most_threads, int32_t least_blocks, const char *body) {
+void ji_cuda_finish(ji_unit *unit, ji_entry entry, const char *body) {
     ji_text *text = &unit->text;
-    const ji_task *task = &unit->task;
-    ji_print(text, "extern \"C\" __global__ void __launch_bounds__(%d", most_threads);
-    if (least_blocks)
-        ji_print(text, ", %d", least_blocks);
+    ji_task *task = &unit->task;
+    int32_t maps = entry.recipes.count / JI_RECIPE_WORDS;
+    ji_print(text, "extern \"C\" __global__ void __launch_bounds__(%d", entry.most_threads);
+    if (entry.least_blocks)
+        ji_print(text, ", %d", entry.least_blocks);
+    if (entry.cluster > 1)
+        ji_print(text, ") __cluster_dims__(%d, 1, 1", entry.cluster);
     ji_print(text, ") $(\n");
+    for (int32_t i = 0; i < maps; i++)
+        ji_print(text, "        const __grid_constant__ ji_tensor_map map%d,\n", i);
     for (int32_t i = 0; i < task->buffers.count; i++) {
         const ji_buffer *buffer = task->buffers.items[i];
         ji_print(text, "        %s%s *__restrict__ %s,\n",
@@ -76,6 +82,10 @@ void ji_cuda_finish(ji_unit *unit, int32_t most_threads, int32_t least_blocks, c
     ji_add_indented(text, body);
     ji_print(text, "}\n");
     ji_finish_unit(unit);
+    task = &unit->g->module->tasks.items[unit->g->module->tasks.count - 1];
+    for (int32_t i = 0; i < entry.recipes.count; i++)
+        JI_PUSH(unit->l->arena, task->sizes, entry.recipes.items[i]);
+    JI_PUSH(unit->l->arena, task->sizes, maps);
 }
 
 typedef struct request {

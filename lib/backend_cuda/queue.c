@@ -4,7 +4,8 @@
 #include "settings.h"
 
 enum {
-    FEWEST_FOR_A_GRAPH = 3 /* launching one costs about as much as launching two kernels */
+    FEWEST_FOR_A_GRAPH = 2,
+    HEAD_START_NS = 100000 /* ample for the host to send a kernel and three events */
 };
 
 typedef struct queue {
@@ -12,6 +13,7 @@ typedef struct queue {
     bool uses_graphs;
     ji_batch batch;
     JI_ARRAY(ji_replay) replays; /* `count` is how many this run has reached */
+    cu_event marks[3];           /* for the timer: two before a kernel, and one after */
 
     /* The run in progress, or the latest one. */
     cu_stream stream;
@@ -35,6 +37,8 @@ void ji_cuda_close_queue(void *opened) {
     queue *q = opened;
     for (int32_t i = 0; i < q->replays.capacity; i++)
         ji_replay_free(&q->replays.items[i]);
+    for (int32_t i = 0; i < JI_COUNT(q->marks) && q->marks[i]; i++)
+        ji_cu.EventDestroy(q->marks[i]);
     ji_release(q->replays.items);
     ji_batch_free(&q->batch);
     ji_release(q);
@@ -139,5 +143,46 @@ ji_status ji_cuda_flush(void *opened, bool wait) {
     }
     done = done && (!wait || ji_lane_finish(q->lane, q->stream) == JI_OK);
     ji_gpu_leave(&visit);
+    return ji_status_of(done);
+}
+
+/* ---- Timing one launch. An idle GPU would pass the first mark at once, and then count its wait
+ * for the kernel to arrive. So the stream is held up while all is sent. Marks take time too, which
+ * the two with nothing between them measure. */
+
+static void hold_up_stream(JI_UNUSED void *nothing) {
+    for (int64_t end = ji_clock_ns() + HEAD_START_NS; ji_clock_ns() < end;)
+        continue;
+}
+
+ji_status ji_cuda_start_timer(void *opened) {
+    queue *q = opened;
+    ji_visit visit;
+    if (!ji_gpu_enter(q->gpu, &visit))
+        return ji_last_status();
+    bool done = true;
+    for (int32_t i = 0; done && i < JI_COUNT(q->marks); i++)
+        done = q->marks[i] || JI_CU(EventCreate, &q->marks[i], 0);
+    done = done && JI_CU(LaunchHostFunc, q->stream, hold_up_stream, NULL) &&
+           JI_CU(EventRecord, q->marks[0], q->stream) && JI_CU(EventRecord, q->marks[1], q->stream);
+    ji_gpu_leave(&visit);
+    return ji_status_of(done);
+}
+
+ji_status ji_cuda_stop_timer(void *opened, int64_t *nanoseconds) {
+    queue *q = opened;
+    ji_visit visit;
+    if (!ji_gpu_enter(q->gpu, &visit))
+        return ji_last_status();
+    bool done = ji_batch_send(&q->batch, q->stream) && JI_CU(EventRecord, q->marks[2], q->stream);
+    done &= ji_lane_advance(q->gpu, q->lane, q->stream);
+    ji_batch_clear(&q->batch);
+    float idle_ms = 0;
+    float busy_ms = 0;
+    done = done && ji_lane_finish(q->lane, q->stream) == JI_OK &&
+           JI_CU(EventElapsedTime, &idle_ms, q->marks[0], q->marks[1]) &&
+           JI_CU(EventElapsedTime, &busy_ms, q->marks[1], q->marks[2]);
+    ji_gpu_leave(&visit);
+    *nanoseconds = (int64_t)(1e6 * (busy_ms > idle_ms ? busy_ms - idle_ms : busy_ms));
     return ji_status_of(done);
 }

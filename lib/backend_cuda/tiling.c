@@ -5,6 +5,7 @@
 
 enum {
     WARP = 32,
+    STREAMED_THREADS = 384,
     STAGING_PAD = 8, /* floats, for each row or column of a result's tile */
     MOST_SPLITS = 128,
     LEAST_SPLIT = 256,    /* of the depth */
@@ -29,7 +30,8 @@ static const shape fma_tilings[] = {
     {8, 32, 256, 8, 32, 8, 3},
 };
 
-_Static_assert(JI_COUNT(mma_tilings) <= JI_MOST_TILINGS, "there is room to rank them all");
+_Static_assert(JI_COUNT(mma_tilings) + JI_STREAMED_TILINGS <= JI_MOST_TILINGS,
+               "there is room to rank them all");
 
 ji_arithmetic ji_arithmetic_for(ji_dtype dtype, bool tf32) {
     if (ji_dtype_is_half(dtype))
@@ -42,6 +44,8 @@ int32_t ji_element_bytes(ji_arithmetic arithmetic) {
 }
 
 int32_t ji_tiling_threads(ji_tiling t) {
+    if (t.cluster)
+        return STREAMED_THREADS;
     return WARP * (t.rows / t.warp_rows) * (t.cols / t.warp_cols) * t.slices;
 }
 
@@ -52,11 +56,15 @@ int32_t ji_shared_bytes(ji_tiling t, int32_t operand_bytes) {
 
 int32_t ji_gemm_shared_bytes(ji_tiling t) {
     int32_t stage = (t.rows + t.cols) * t.depth * ji_element_bytes(t.arithmetic);
-    return ji_shared_bytes(t, t.stages * stage);
+    return t.cluster ? ji_streamed_bytes(t.stages * stage) : ji_shared_bytes(t, t.stages * stage);
 }
 
 const char *ji_shape_type(ji_arena *arena, ji_tiling t, int32_t shared_bytes) {
     static const char *const names[] = {"JI_MMA_F16", "JI_MMA_BF16", "JI_MMA_TF32", "JI_FMA_F32"};
+    if (t.cluster)
+        return ji_format(arena, "ji_streamed_shape<%s, %d, %d, %d, %d, %d, %d, %d>",
+                         names[t.arithmetic], t.rows, t.cols, t.depth, t.warp_rows, t.stages,
+                         t.cluster, shared_bytes);
     return ji_format(arena, "ji_shape<%s, %d, %d, %d, %d, %d, %d, %d, %d>", names[t.arithmetic],
                      t.rows, t.cols, t.depth, t.warp_rows, t.warp_cols, t.slices, t.stages,
                      shared_bytes);
@@ -113,6 +121,8 @@ double ji_merge_cycles(const ji_cuda_target *target, const ji_gemm_problem *p, j
 }
 
 static double cycles(const ji_cuda_target *target, const ji_gemm_problem *p, ji_tiling t) {
+    if (t.cluster)
+        return ji_streamed_cycles(target, p, t);
     double tiles = (double)p->batches * (double)ji_tile_count(p->rows, t.rows) *
                    (double)ji_tile_count(p->cols, t.cols);
     double blocks = ceil(tiles * t.splits / target->processors);
@@ -138,6 +148,26 @@ static ji_tiling with_best_splits(const ji_cuda_target *target, const ji_gemm_pr
     return best;
 }
 
+ji_gemm_problem ji_problem_for(const ji_gemm_problem *p, ji_tiling t) {
+    ji_gemm_problem seen = *p;
+    if (!t.cluster || !p->along_rows)
+        return seen;
+    seen.rows = p->cols;
+    seen.cols = p->rows;
+    for (int32_t i = 0; i < 2; i++) {
+        seen.overlaps[i] = p->overlaps[1 - i];
+        seen.depth_minor[i] = p->depth_minor[1 - i];
+        seen.mapped[i] = p->mapped[1 - i];
+    }
+    return seen;
+}
+
+static void insert(ji_tiling *tilings, int32_t at, ji_tiling t) {
+    for (; at > 0 && t.cycles < tilings[at - 1].cycles; at--)
+        tilings[at] = tilings[at - 1];
+    tilings[at] = t;
+}
+
 int32_t ji_rank_tilings(const ji_cuda_target *target, const ji_gemm_problem *p,
                         ji_tiling tilings[JI_MOST_TILINGS]) {
     bool fma = p->arithmetic == JI_FMA_F32;
@@ -154,13 +184,14 @@ int32_t ji_rank_tilings(const ji_cuda_target *target, const ji_gemm_problem *p,
                        .splits = 1,
                        .arithmetic = p->arithmetic};
         t.stages = p->chunked && work > SMALL_WORK ? s.stages : 1;
-        if (ji_gemm_shared_bytes(t) > target->shared_bytes)
-            continue;
-        t = with_best_splits(target, p, t);
-        int32_t at = count++;
-        for (; at > 0 && t.cycles < tilings[at - 1].cycles; at--)
-            tilings[at] = tilings[at - 1];
-        tilings[at] = t;
+        if (ji_gemm_shared_bytes(t) <= target->shared_bytes)
+            insert(tilings, count++, with_best_splits(target, p, t));
+    }
+    ji_gemm_problem seen = ji_problem_for(p, (ji_tiling){.cluster = 1});
+    for (int32_t i = 0; i < JI_STREAMED_TILINGS && p->streams && p->chunked; i++) {
+        ji_tiling t;
+        if (ji_streamed_tiling(target, &seen, i, &t))
+            insert(tilings, count++, with_best_splits(target, &seen, t));
     }
     return count;
 }

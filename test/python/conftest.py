@@ -7,7 +7,7 @@ import tempfile
 
 import pytest
 
-OPTIONAL_PACKAGES = {"expecttest", "sympy", "torch", "transformers"}
+OPTIONAL_PACKAGES = {"expecttest", "sympy", "torch", "transformers", "onnx", "onnxruntime"}
 
 # Through the environment, so that the processes that tests start have them too.
 CACHE = tempfile.TemporaryDirectory(prefix="jitind-test-")

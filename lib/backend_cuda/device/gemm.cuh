@@ -8,6 +8,41 @@ template <class Index> struct ji_gemm_sizes {
     Index splits; /* of the depth. The batch counts them too, fastest. */
 };
 
+/* The part of a product that one piece of work covers. */
+template <int ROWS, int COLS, int DEPTH, class Index> struct ji_gemm_tile {
+    Index batch, row, col, depth_start, depth_end;
+
+    /* Blocks that run together take a few rows of tiles, which keeps their operands in L2. */
+    JI_DEVICE ji_gemm_tile(Index piece, const ji_gemm_sizes<Index> &sizes) {
+        constexpr int BAND = 2048 / JI_MOST(ROWS, 128);
+        const Index down = (sizes.rows + ROWS - 1) / ROWS;
+        const Index across = (sizes.cols + COLS - 1) / COLS;
+        const Index tile = piece % (down * across);
+        const Index top = tile / (BAND * across) * BAND;
+        const Index height = JI_LEAST(down - top, BAND);
+        const Index within = tile - top * across;
+        batch = piece / (down * across);
+        row = (top + within % height) * ROWS;
+        col = within / height * COLS;
+
+        const Index steps = (sizes.depth + DEPTH - 1) / DEPTH;
+        const Index span = (steps + sizes.splits - 1) / sizes.splits * DEPTH;
+        depth_start = batch % sizes.splits * span;
+        depth_end = sizes.splits == 1 ? sizes.depth : JI_LEAST(depth_start + span, sizes.depth);
+    }
+
+    JI_DEVICE Index steps() const {
+        return JI_MOST(depth_end - depth_start + DEPTH - 1, 0) / DEPTH;
+    }
+
+    template <class Operand>
+    JI_DEVICE ji_window<Index> window(Index line, Index lines, Index depth) const {
+        if (Operand::DEPTH_MINOR)
+            return {batch, line, depth, lines, depth_end};
+        return {batch, depth, line, depth_end, lines};
+    }
+};
+
 template <class Shape, class A, class B, class Index> struct ji_gemm_block {
     using product =
         typename Shape::template product<Shape::WARP_COLS, A::DEPTH_MINOR, B::DEPTH_MINOR>;
@@ -23,38 +58,19 @@ template <class Shape, class A, class B, class Index> struct ji_gemm_block {
     const A &a;
     const B &b;
     ji_gemm_sizes<Index> sizes;
-    Index batch, row, col, depth_start, depth_end;
+    ji_gemm_tile<Shape::ROWS, Shape::COLS, Shape::DEPTH, Index> t;
 
-    /* Blocks that run together take a few rows of tiles, which keeps their operands in L2. */
-    JI_DEVICE void locate(Index piece) {
-        constexpr int BAND = 1024 / JI_MOST(Shape::ROWS, 64);
-        const Index down = (sizes.rows + Shape::ROWS - 1) / Shape::ROWS;
-        const Index across = (sizes.cols + Shape::COLS - 1) / Shape::COLS;
-        const Index tile = piece % (down * across);
-        const Index top = tile / (BAND * across) * BAND;
-        const Index height = JI_LEAST(down - top, BAND);
-        const Index within = tile - top * across;
-        batch = piece / (down * across);
-        row = (top + within % height) * Shape::ROWS;
-        col = within / height * Shape::COLS;
-
-        const Index steps = (sizes.depth + Shape::DEPTH - 1) / Shape::DEPTH;
-        const Index span = (steps + sizes.splits - 1) / sizes.splits * Shape::DEPTH;
-        depth_start = batch % sizes.splits * span;
-        depth_end = sizes.splits == 1 ? sizes.depth : JI_LEAST(depth_start + span, sizes.depth);
+    JI_DEVICE ji_window<Index> a_window(Index depth) const {
+        return t.template window<A>(t.row, sizes.rows, depth);
     }
 
-    template <class Operand>
-    JI_DEVICE ji_window<Index> window(Index line, Index lines, Index depth) const {
-        if (Operand::DEPTH_MINOR)
-            return {batch, line, depth, lines, depth_end};
-        return {batch, depth, line, depth_end, lines};
+    JI_DEVICE ji_window<Index> b_window(Index depth) const {
+        return t.template window<B>(t.col, sizes.cols, depth);
     }
 
     JI_DEVICE void fetch(unsigned stage, Index depth, int part, int parts) const {
-        a.template copy<THREADS>(a_tile{stage}, window<A>(row, sizes.rows, depth), part, parts);
-        b.template copy<THREADS>(b_tile{stage + a_tile::BYTES}, window<B>(col, sizes.cols, depth),
-                                 part, parts);
+        a.template copy<THREADS>(a_tile{stage}, a_window(depth), part, parts);
+        b.template copy<THREADS>(b_tile{stage + a_tile::BYTES}, b_window(depth), part, parts);
         if (part == parts - 1)
             ji_commit_copies();
     }
@@ -79,14 +95,14 @@ template <class Shape, class A, class B, class Index> struct ji_gemm_block {
         static_assert(STEPS % 2 == 0);
 #pragma unroll
         for (int stage = 0; stage < STAGES - 1; stage++)
-            fetch(stage * STAGE_BYTES, depth_start + stage * Shape::DEPTH, 0, 1);
+            fetch(stage * STAGE_BYTES, t.depth_start + stage * Shape::DEPTH, 0, 1);
         ji_await_copies<STAGES - 2>();
         unsigned reading = 0;
         unsigned writing = (STAGES - 1) * STAGE_BYTES;
         typename product::fragments f[2];
         load(f[0], reading, 0);
 #pragma unroll 1
-        for (Index depth = depth_start; depth < depth_end; depth += Shape::DEPTH) {
+        for (Index depth = t.depth_start; depth < t.depth_end; depth += Shape::DEPTH) {
 #pragma unroll
             for (int step = 0; step < STEPS; step++) {
                 if (step == STEPS - 1) {
@@ -104,9 +120,9 @@ template <class Shape, class A, class B, class Index> struct ji_gemm_block {
 
     JI_DEVICE void multiply_plainly(product &sums) const {
 #pragma unroll 1
-        for (Index depth = depth_start; depth < depth_end; depth += Shape::DEPTH) {
-            b.template fill<THREADS>(b_tile{a_tile::BYTES}, window<B>(col, sizes.cols, depth));
-            a.template fill<THREADS>(a_tile{0}, window<A>(row, sizes.rows, depth));
+        for (Index depth = t.depth_start; depth < t.depth_end; depth += Shape::DEPTH) {
+            b.template fill<THREADS>(b_tile{a_tile::BYTES}, b_window(depth));
+            a.template fill<THREADS>(a_tile{0}, a_window(depth));
             ji_await_all_copies();
             ji_multiply_tiles<Shape::WARP_DEPTH, 1>(sums, own_a(0), own_b(0));
             __syncthreads();
@@ -126,9 +142,9 @@ template <class Shape, class A, class B, class Index> struct ji_gemm_block {
 template <class Shape, class Index, class A, class B, class Epilogue>
 JI_DEVICE void ji_gemm(Index piece, ji_gemm_sizes<Index> sizes, const A &a, const B &b,
                        const Epilogue &epilogue) {
-    ji_gemm_block<Shape, A, B, Index> block{a, b, sizes};
-    block.locate(piece);
+    ji_gemm_block<Shape, A, B, Index> block{a, b, sizes, {piece, sizes}};
     typename decltype(block)::product sums;
     block.multiply(sums);
-    epilogue.template run<Shape>(sums, block.batch, block.row, block.col, sizes.rows, sizes.cols);
+    epilogue.template run<Shape>(sums, block.t.batch, block.t.row, block.t.col, sizes.rows,
+                                 sizes.cols);
 }

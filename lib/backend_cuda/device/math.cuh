@@ -4,6 +4,8 @@
 
 #include "prelude.cuh"
 
+#include "math_f32.cuh"
+
 #define JI_UNARY(name, T, formula)                                                                 \
     JI_DEVICE auto op_##name(T a) {                                                                \
         return formula;                                                                            \
@@ -70,7 +72,6 @@ JI_GENERIC_1(sigmoid, 1 / (1 + exp(-a)))
 JI_GENERIC_1(silu, a / (1 + exp(-a)))
 JI_GENERIC_1(gelu_tanh, a / (1 + exp(a * fma(a * a, T(-0.07135481627260025), T(-1.5957691216057308)))))
 JI_UNARY(gelu, double, a / 2 * erfc(a * -0.7071067811865476))
-JI_UNARY(gelu, float, a * 0.5F * (1 + erff(a * 0.70710678F)))
 JI_GENERIC_2(div, a / b)
 JI_GENERIC_2(trunc_div, trunc(a / b))
     /* clang-format on */
@@ -178,4 +179,11 @@ JI_DEVICE unsigned short op_to_bf16(float value) {
     unsigned short bits;
     asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
     return bits;
+}
+
+/* There and back. A conversion that pairs with no other takes a slower unit, so a zero joins it. */
+JI_DEVICE float op_through_bf16(float value) {
+    unsigned pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, 0f00000000;" : "=r"(pair) : "f"(value));
+    return __uint_as_float(pair);
 }

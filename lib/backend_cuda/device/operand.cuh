@@ -10,7 +10,7 @@ enum {
     JI_BANK_CHUNKS = 8 /* that span all of shared memory's banks */
 };
 
-extern __shared__ __align__(128) char ji_tiles[];
+extern __shared__ __align__(1024) char ji_tiles[];
 
 __host__ __device__ constexpr int ji_power_of_two(int least) {
     return least <= 1 ? 1 : 2 * ji_power_of_two((least + 1) / 2);
@@ -212,8 +212,12 @@ JI_DEVICE auto ji_make_operand(Value value, Place place = 0, bool aligned = fals
 
 /* ---- Results */
 
-/* `finish` takes (batch, major, minor, sums): a vector of LANES sums if `aligned`, else of one. */
-template <bool COLUMN_MINOR, int LANES, class Finish> struct ji_epilogue {
+/* `finish` takes (batch, major, minor) and a vector of LANES floats if `aligned`, else of one. It
+ * issues the loads for that many results, and returns a function that takes their sums. */
+template <bool IS_COLUMN_MINOR, int LANE_COUNT, class Finish> struct ji_epilogue {
+    static constexpr bool COLUMN_MINOR = IS_COLUMN_MINOR;
+    static constexpr int LANES = LANE_COUNT;
+
     Finish finish;
     bool aligned;
 
@@ -270,8 +274,8 @@ template <bool COLUMN_MINOR, int LANES, class Finish> struct ji_epilogue {
         for (int minor = threadIdx.x % ACROSS * N; minor < minors; minor += ACROSS * N) {
 #pragma unroll UNROLL
             for (int major = threadIdx.x / ACROSS; major < majors; major += STEP)
-                finish(w.batch, w.major + major, w.minor + minor,
-                       add_slices<S, Shape::SLICES, N>(major * S::PITCH + minor));
+                finish(w.batch, w.major + major, w.minor + minor, ji_vector<float, N>())(
+                    add_slices<S, Shape::SLICES, N>(major * S::PITCH + minor));
         }
     }
 
@@ -303,10 +307,6 @@ template <class T, int N> JI_DEVICE auto &ji_lanes_at(T *address, ji_vector<floa
     return *(ji_vector<T, N> *)address;
 }
 
-template <class T, int N> JI_DEVICE auto ji_lanes_at(const T *address, ji_vector<float, N>) {
+template <class T, int N> JI_DEVICE auto &ji_lanes_at(const T *address, ji_vector<float, N>) {
     return *(const ji_vector<T, N> *)address;
-}
-
-template <class T> JI_DEVICE bool ji_is_aligned(const T *pointer, int lanes) {
-    return (uint64_t)pointer % JI_LEAST(lanes * sizeof(T), JI_CHUNK_BYTES) == 0;
 }

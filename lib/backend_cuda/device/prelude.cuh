@@ -67,8 +67,16 @@ template <class T, int N> struct alignas(JI_LEAST(sizeof(T) * N, 16)) ji_vector 
     }
 };
 
+template <class T> JI_DEVICE bool ji_is_aligned(const T *address, int lanes) {
+    return lanes == 1 || (uint64_t)address % JI_LEAST(lanes * sizeof(T), 16) == 0;
+}
+
 template <class T, int N> JI_DEVICE bool ji_is_whole(const T *address, int count) {
-    return count >= N && (uint64_t)address % alignof(ji_vector<T, N>) == 0;
+    return count >= N && ji_is_aligned(address, N);
+}
+
+template <int N, class T> JI_DEVICE int ji_lanes_to_align(const T *address) {
+    return -((unsigned)(uint64_t)address / sizeof(T)) % N;
 }
 
 /* Only the first `count` lanes are touched, and there may be none. */
@@ -126,9 +134,35 @@ template <class T, int N> struct ji_packed {
             words[i] = ji_bitcast<Bits>(word);
         }
     }
-    JI_DEVICE T operator[](int lane) {
-        return ji_bitcast<Word>(words[lane / per_word])[lane % per_word];
+
+    /* For an aligned address, and a count that is no less than N unless it is 0. */
+    JI_DEVICE void load_whole(const T *from, int count) {
+        words = {};
+        if (count > 0)
+            words = *(const decltype(words) *)from;
+    }
+
+    /* For a path that few runs take, and that should add little to the code. */
+    JI_DEVICE void load_rarely(const T *from, int count) {
+        *this = loaded_apart(from, count);
+    }
+
+    static __device__ __noinline__ ji_packed loaded_apart(const T *from, int count) {
+        ji_packed packed;
+        packed.load(from, count);
+        return packed;
+    }
+
+    JI_DEVICE T operator[](int lane) const {
+        if constexpr (per_word > 1)
+            return T(words.lanes[lane / per_word] >> lane % per_word * 8 * sizeof(T));
+        else
+            return words.lanes[lane];
     }
 };
+
+template <class T, int N> JI_DEVICE ji_packed<T, N> ji_pack(const ji_vector<T, N> &vector) {
+    return {(const decltype(ji_packed<T, N>::words) &)vector};
+}
 
 #include "math.cuh"

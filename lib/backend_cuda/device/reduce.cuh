@@ -1,7 +1,8 @@
 /* Reducers, and merging their states between the threads that share a result.
  *
- * A reducer takes values with `fold`, is told by `settle` after every few and by `close` after the
- * last, then merges with others. `merge` takes a state from later in the order. */
+ * A reducer takes values with `fold`. It is shown the first of every few by `start`, is told by
+ * `settle` after every few and by `close` after the last, then merges with others. `merge` takes a
+ * state from later in the order. */
 #pragma once
 
 #include "prelude.cuh"
@@ -18,6 +19,8 @@ template <class T> JI_DEVICE T ji_extreme(bool greatest) {
 }
 
 struct ji_reducer {
+    template <class T> JI_DEVICE void start(T) {
+    }
     JI_DEVICE void settle() {
     }
     JI_DEVICE void close() {
@@ -52,11 +55,24 @@ template <class T, class Wide> using ji_prod = ji_accumulator<T, Wide, true>;
 template <class T, class Wide> using ji_cumsum = ji_sum<T, Wide>;
 template <class T, class Wide> using ji_cumprod = ji_prod<T, Wide>;
 
-template <class T, bool greatest> struct ji_extremum : ji_reducer {
+/* As op_maximum and op_minimum, but for which of two zeros they give. */
+template <bool greatest, class T> JI_DEVICE T ji_further(T a, T b) {
+    return greatest ? op_maximum(a, b) : op_minimum(a, b);
+}
+
+template <bool greatest> JI_DEVICE float ji_further(float a, float b) {
+    if constexpr (greatest)
+        asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    else
+        asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+}
+
+template <class T, bool greatest, bool in_order> struct ji_extremum : ji_reducer {
     T best = ji_extreme<T>(!greatest);
 
     JI_DEVICE void fold(T value, int64_t) {
-        best = greatest ? op_maximum(best, value) : op_minimum(best, value);
+        best = in_order ? ji_further<greatest, T>(best, value) : ji_further<greatest>(best, value);
     }
     JI_DEVICE void merge(const ji_extremum &other) {
         fold(other.best, 0);
@@ -66,10 +82,10 @@ template <class T, bool greatest> struct ji_extremum : ji_reducer {
     }
 };
 
-template <class T, class> using ji_amax = ji_extremum<T, true>;
-template <class T, class> using ji_amin = ji_extremum<T, false>;
-template <class T, class> using ji_cummax = ji_extremum<T, true>;
-template <class T, class> using ji_cummin = ji_extremum<T, false>;
+template <class T, class> using ji_amax = ji_extremum<T, true, false>;
+template <class T, class> using ji_amin = ji_extremum<T, false, false>;
+template <class T, class> using ji_cummax = ji_extremum<T, true, true>;
+template <class T, class> using ji_cummin = ji_extremum<T, false, true>;
 
 /* The first NaN wins, and so does the first of a tie. */
 template <class T, bool greatest> struct ji_position : ji_reducer {
@@ -103,8 +119,11 @@ template <class T, class> struct ji_deviation : ji_reducer {
     double drift = 0;
     double squares = 0;
 
+    JI_DEVICE void start(T first) {
+        mean = (unsigned)count ? mean : first;
+    }
     JI_DEVICE void fold(T value, int64_t) {
-        mean = count++ ? mean : value;
+        count = (unsigned)count + 1; /* one thread's share is never more */
         const double distance = value - mean;
         if constexpr (sizeof(T) == 8) {
             mean += distance / count;
@@ -153,6 +172,23 @@ template <class T, class> struct ji_softmax_sum : ji_exponentials<T> {
     JI_DEVICE void fold(T value, int64_t) {
         this->add(value, 1);
     }
+
+    /* Several values at once take one comparison with the top. Unused ones are minus infinity. */
+    template <int N> JI_DEVICE void fold_all(ji_vector<T, N> values) {
+        T highest = values[0];
+#pragma unroll
+        for (int i = 1; i < N; i++)
+            highest = ji_further<true>(highest, values[i]);
+        T sum = 0;
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            if constexpr (sizeof(T) == 4)
+                sum += ji_exp2_flushed((values[i] - highest) * 1.44269504F);
+            else
+                sum += exp(values[i] - highest);
+        }
+        this->add(highest, isinf(highest) ? 1 : sum);
+    }
     JI_DEVICE void merge(const ji_softmax_sum &other) {
         this->add(other.top, other.total);
     }
@@ -160,6 +196,14 @@ template <class T, class> struct ji_softmax_sum : ji_exponentials<T> {
         return this->total == 0 ? T(0) : this->total + (this->top - this->top);
     }
 };
+
+template <class T, int N> JI_DEVICE ji_vector<T, N> ji_unused_values() {
+    ji_vector<T, N> values;
+#pragma unroll
+    for (T &value : values.lanes)
+        value = ji_extreme<T>(false);
+    return values;
+}
 
 template <class T, class> struct ji_logcumsumexp : ji_softmax_sum<double, double> {
     JI_DEVICE T result() const {
