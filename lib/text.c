@@ -6,7 +6,7 @@
 #include "arena.h"
 
 static void reserve(ji_text *text, size_t extra) {
-    if (text->length + extra < text->capacity)
+    if (text->data && text->length + extra < text->capacity)
         return;
     size_t capacity = JI_MAX(text->capacity * 2, text->length + extra + 32);
     char *data = JI_NEW(text->arena, char, capacity);

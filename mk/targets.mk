@@ -8,8 +8,9 @@ TEST_STAGES += test-targets
 if_installed = $(if $(wildcard $1 $(addsuffix /$1,$(subst :, ,$(PATH)))),$2)
 
 TARGET_PROGRAMS := $(BUILD)/targets/runner $(BUILD)/targets/double/libcuda.so.1 \
-    $(call if_installed,$(CC_WINDOWS),$(addprefix $(WINDOWS)/,runner.exe double/nvcuda.dll)) \
-    $(call if_installed,$(CC_AARCH64),$(AARCH64)/runner)
+    $(call if_installed,$(CC_AARCH64),rt-aarch64 $(AARCH64)/runner) \
+    $(call if_installed,$(CC_WINDOWS),$(WINDOWS)/runner.exe \
+        $(addprefix $(WINDOWS)/double/,runner.exe nvcuda.dll))
 
 .PHONY: test-targets target-programs
 target-programs: rt $(TARGET_PROGRAMS)
@@ -31,6 +32,9 @@ $(AARCH64)/runner: $(AARCH64)/obj/test/targets/runner.o $(AARCH64)/libjitind_rt.
 
 $(WINDOWS)/runner.exe: $(WINDOWS)/obj/test/targets/runner.o $(WINDOWS)/libjitind_rt.dll
 	$(LINK) $(WINDOWS)/libjitind_rt.dll.a
+
+$(WINDOWS)/double/runner.exe: $(WINDOWS)/obj/test/targets/runner.o $(WINDOWS)/libjitind_rt.a
+	$(LINK)
 
 $(BUILD)/targets/double/libcuda.so.1: $(OBJ)/test/targets/driver_double.o
 	$(LINK) -shared

@@ -28,7 +28,16 @@ needs_only_libc_and_sqlite() {
 }
 
 leaves_no_symbol_undefined() {
-    ldd -r "$build/libjitind.so" > "$work/resolved" 2>&1 && ! grep undefined "$work/resolved"
+    ldd -r "$build/libjitind.so" "$build/libjitind_rt.so" > "$work/resolved" 2>&1 &&
+        ! grep undefined "$work/resolved"
+}
+
+loader_exports_the_run_calls_and_no_compiler() {
+    symbols -D "$build/libjitind.so" > "$work/whole"
+    symbols -D "$build/libjitind_rt.so" > "$work/loader"
+    [ -z "$(comm -13 "$work/whole" "$work/loader")" ] &&
+        [ "$(grep -cxE 'ji_(program_load|run|run_with|program_bind|tensor_new)' "$work/loader")" = 5 ] &&
+        ! grep -xE 'ji_(compile|graph_new|package_save)' "$work/loader"
 }
 
 stack_is_not_executable() {
@@ -112,7 +121,8 @@ failed=0
 for test in exports_just_the_public_headers archive_has_only_ji_globals \
     needs_only_libc_and_sqlite stack_is_not_executable public_headers_are_strict_c99 \
     finished_build_needs_no_compiler names_what_to_install fetches_despite_stale_lists \
-    leaves_no_symbol_undefined totals_count_a_broken_stage harness_counts_every_ending; do
+    leaves_no_symbol_undefined totals_count_a_broken_stage harness_counts_every_ending \
+    loader_exports_the_run_calls_and_no_compiler; do
     if ($test) > "$work/output" 2>&1; then
         passed=$((passed + 1))
     else

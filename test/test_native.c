@@ -88,7 +88,8 @@ static ji_status load_and_unload(void *keeper, const void *binary, size_t bytes)
 TEST(native_load_refuses_what_it_cannot_call) {
     ji_settings settings = settings_now();
     CHECK_OK(compile(&settings, NO_KERNELS, load_and_unload, &settings));
-    CHECK_ERROR(compile(&settings, NO_KERNELS "#undef JI_CALL_VERSION\n#define JI_CALL_VERSION 99\n",
+    CHECK_ERROR(compile(&settings,
+                        NO_KERNELS "#undef JI_CALL_VERSION\n#define JI_CALL_VERSION 99\n",
                         load_and_unload, &settings),
                 JI_ERROR_UNSUPPORTED, "calling convention 99");
     CHECK_ERROR(
@@ -96,4 +97,29 @@ TEST(native_load_refuses_what_it_cannot_call) {
         JI_ERROR_FORMAT, "did not build");
     CHECK_ERROR(load_and_unload(&settings, "not a library", 13), JI_ERROR_COMPILE,
                 "could not load");
+}
+
+static ji_status look_for_dwarf(void *keeper, const void *binary, size_t bytes) {
+    *(bool *)keeper = memmem(binary, bytes, ".debug_info", sizeof ".debug_info") != NULL;
+    return JI_OK;
+}
+
+TEST(native_and_jit_code_keep_dwarf_and_sources_only_if_asked) {
+    const char *temporary = test_folder();
+    setenv("TMPDIR", temporary, 1);
+    ji_settings settings = settings_now();
+    settings.cache = false;
+    settings.isa = JI_ISA_BASELINE;
+    for (int asked = 0; asked < 2; asked++) {
+        bool has_dwarf[2] = {!asked, !asked};
+        settings.debug_symbol = asked;
+        settings.compiler = asked ? JI_COMPILER_TCC : JI_COMPILER_CC;
+        CHECK_OK(ji_backend_cpu.compile(&settings, NO_KERNELS, look_for_dwarf, &has_dwarf[0]));
+        CHECK_OK(compile(&settings, NO_KERNELS, look_for_dwarf, &has_dwarf[1]));
+        CHECK(has_dwarf[0] == asked && has_dwarf[1] == asked);
+        CHECK_EQUAL(test_count_entries(temporary), asked ? 2 : 0);
+    }
+    CHECK_ERROR(compile(&settings, NO_KERNELS "nonsense", look_for_dwarf, NULL), JI_ERROR_COMPILE,
+                "could not compile");
+    CHECK_EQUAL(test_count_entries(temporary), 2);
 }

@@ -222,9 +222,10 @@ static void compile_units(build *b) {
         ji_cc_add_path(cc, &commands[count++], source);
     }
     ji_cc_run(cc, commands, count);
+    const char *label = ji_format(&cc->arena, "an object file for %s", b->platform->name);
     for (int32_t i = 0; b->settings->cache && i < count; i++) {
         ji_mapping object = ji_cc_read(cc, commands[i].output);
-        ji_cache_put(b->settings, keys[i], object.data, object.bytes);
+        ji_cache_put_labelled(b->settings, keys[i], label, object.data, object.bytes);
     }
 }
 

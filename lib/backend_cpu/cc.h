@@ -12,7 +12,7 @@
 #define JI_CC_FLAGS "-std=gnu11 -O2 -ffp-contract=off -w"
 #define JI_CC_KERNEL_FLAGS "-fno-strict-aliasing -DJI_CC"
 #define JI_CC_KERNEL_HEAD "#include \"backend_cpu/tile/prelude.h\"\n"
-#define JI_CC_ELF_LINK_FLAGS "-shared -lm -Wl,-Bsymbolic,-z,noexecstack"
+#define JI_CC_ELF_LINK_FLAGS "-shared -lm -Wl,-Bsymbolic,-z,noexecstack,-z,defs"
 
 typedef struct ji_cc { /* starts as zeros */
     ji_arena arena;

@@ -16,10 +16,11 @@ typedef struct cc_job {
 
 static void find_compiler(void *context) {
     cc_job *job = context;
-    ji_cc_find(&job->cc, job->settings->cc,
-               job->settings->debug_symbol
-                   ? "'debug_symbol' needs one, so install gcc or name another in the setting 'cc'"
-                   : "name another in the setting 'cc', or set 'compiler' to tcc, which needs none");
+    ji_cc_find(
+        &job->cc, job->settings->cc,
+        job->settings->debug_symbol
+            ? "'debug_symbol' needs one, so install gcc or name another in the setting 'cc'"
+            : "name another in the setting 'cc', or set 'compiler' to tcc, which needs none");
 }
 
 static ji_status identify(const ji_settings *settings, char *text, size_t capacity) {
@@ -37,7 +38,8 @@ static void build(void *context) {
     ji_cc_open(cc, job->settings);
     ji_cc_command command = ji_cc_start(cc, "kernels.so");
     ji_cc_add_path(cc, &command, ji_cc_write(cc, "kernels.c", job->source, strlen(job->source)));
-    ji_cc_add_flags(cc, &command, JI_CC_FLAGS " -fPIC " JI_CC_KERNEL_FLAGS " " JI_CC_ELF_LINK_FLAGS);
+    ji_cc_add_flags(cc, &command,
+                    JI_CC_FLAGS " -fPIC " JI_CC_KERNEL_FLAGS " " JI_CC_ELF_LINK_FLAGS);
     ji_cc_add_flags(cc, &command, ji_cc_isa_flags(job->isa));
     ji_cc_add_flags(cc, &command, job->settings->debug_symbol ? "-g" : "");
     ji_cc_run(cc, &command, 1);

@@ -183,8 +183,10 @@ static cu_result record_kernel(const char *verb, const cu_kernel_node *node) {
 static cu_result LaunchKernel(cu_function function, unsigned x, unsigned y, unsigned z,
                               unsigned width, unsigned height, unsigned depth, unsigned shared,
                               JI_UNUSED cu_stream stream, void **parameters, void **extra) {
-    return record_kernel("launch", &(cu_kernel_node){function, {x, y, z}, {width, height, depth},
-                                                     shared, parameters, extra, NULL, NULL});
+    return record_kernel(
+        "launch",
+        &(cu_kernel_node){
+            function, {x, y, z}, {width, height, depth}, shared, parameters, extra, NULL, NULL});
 }
 
 static cu_result GraphAddKernelNode(cu_node *made, JI_UNUSED cu_graph graph,

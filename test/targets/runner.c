@@ -30,7 +30,8 @@ static bool print_output(const char *name, const ji_tensor *output) {
     for (int32_t axis = 0; axis < ji_tensor_rank(tensor); axis++)
         printf("%lld,", (long long)ji_tensor_shape(tensor)[axis]);
     putchar(' ');
-    for (int64_t i = 0; i < ji_tensor_count(tensor) * ji_dtype_bytes(ji_tensor_dtype(tensor)); i++) {
+    for (int64_t i = 0; i < ji_tensor_count(tensor) * ji_dtype_bytes(ji_tensor_dtype(tensor));
+         i++) {
         putchar(digits[data[i] / 16]);
         putchar(digits[data[i] % 16]);
     }
