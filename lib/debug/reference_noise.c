@@ -45,6 +45,10 @@ static int32_t summed_operands(const ji_node *node) {
     switch (node->op) {
     case JI_OP_ATTENTION:
         return 3;
+    case JI_OP_LAYER_NORM:
+    case JI_OP_GROUP_NORM:
+    case JI_OP_BATCH_NORM:
+        return node->input_count;
     case JI_OP_INDEX_PUT:
     case JI_OP_SCATTER:
         return node->attrs[node->attr_count - 1] == JI_COMBINE_ADD ? 2 : 0;
@@ -54,9 +58,6 @@ static int32_t summed_operands(const ji_node *node) {
     case JI_OP_VAR:
     case JI_OP_STD:
     case JI_OP_DEVIATION:
-    case JI_OP_LAYER_NORM:
-    case JI_OP_GROUP_NORM:
-    case JI_OP_BATCH_NORM:
     case JI_OP_AVG_POOL:
     case JI_OP_ADAPTIVE_AVG_POOL:
     case JI_OP_RESIZE:
@@ -70,17 +71,20 @@ static int32_t summed_operands(const ji_node *node) {
 void ji_disturb_operands(ji_array *y, ji_noise noise) {
     if (!noise.seed || !ji_dtype_is_float(y->node.dtype))
         return;
+    ji_op_class op_class = ji_ops[y->node.op].op_class;
+    bool only_adds = y->node.op == JI_OP_SUM || op_class == JI_CLASS_SCAN ||
+                     op_class == JI_CLASS_WRITE; /* and so counts exactly */
     for (int32_t index = 0; index < summed_operands(&y->node); index++) {
-        if (!ji_dtype_is_float(y->node.inputs[index]->dtype))
+        if (!y->node.inputs[index] || !ji_dtype_is_float(y->node.inputs[index]->dtype))
             continue;
         ji_array *x = ji_array_clone(ji_array_input(y, index));
         bool is_tf32 = noise.tf32 && x->node.dtype == JI_F32 && is_product(y->node.op);
         double amplitude = is_tf32 ? 0x1p-8 : amplitude_of(x->node.dtype);
         for (int64_t i = 0; i < x->count; i++) {
             double term = x->data[i].real;
-            bool is_count = fabs(term) <= 256 && term == (double)(int32_t)term; /* adds exactly */
-            if (!is_count)
-                x->data[i].real *= 1 + amplitude * draw(noise, y, ~(uint64_t)(3 * i + index));
+            bool is_count = fabs(term) <= 256 && term == (double)(int32_t)term;
+            if (!is_count || !only_adds)
+                x->data[i].real *= 1 + amplitude * draw(noise, y, ~(uint64_t)(8 * i + index));
         }
         ((ji_value *)y->node.inputs)[index] = &x->node;
     }
