@@ -4,8 +4,7 @@
 
 #include <jitind.h>
 
-#if defined(_WIN32) && !defined(__clang__) /* there `printf` means Microsoft's, which is not used  \
-                                            */
+#if defined(_WIN32) && !defined(__clang__) /* there `printf` would mean Microsoft's */
 #define JI_PRINTF(index) __attribute__((format(gnu_printf, index, (index) + 1)))
 #else
 #define JI_PRINTF(index) __attribute__((format(printf, index, (index) + 1)))
