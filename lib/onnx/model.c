@@ -3,6 +3,10 @@
 
 #include <string.h>
 
+enum {
+    BYTES_IN_AN_ENTRY = 128 /* of a string */
+};
+
 typedef struct parser {
     ji_arena *arena;
     int32_t entries;
@@ -14,15 +18,16 @@ static ji_onnx_graph *read_graph(parser *p, const ji_wire_field *outer);
 /* ---- Fields */
 
 /* Two bytes of a file can ask for a whole struct, so the file's size is no bound on memory. */
-static void count_entry(parser *p) {
-    if (++p->entries > JI_ONNX_MAX_ENTRIES)
+static void count_entries(parser *p, size_t count) {
+    p->entries += (int32_t)count;
+    if (p->entries > JI_ONNX_MAX_ENTRIES)
         ji_throw(p->arena, JI_ERROR_UNSUPPORTED,
                  "it has more than %d nodes, names and attribute values, which is the limit",
                  JI_ONNX_MAX_ENTRIES);
 }
 
 static ji_wire open_message(parser *p, const ji_wire_field *field) {
-    count_entry(p);
+    count_entries(p, 1);
     return ji_wire_body(field);
 }
 
@@ -33,6 +38,7 @@ static int64_t read_integer(const ji_wire_field *field) {
 /* A zero byte becomes the overlong form of itself, which no other UTF-8 text holds. */
 static const char *read_string(parser *p, const ji_wire_field *field) {
     ji_wire body = open_message(p, field);
+    count_entries(p, body.bytes / BYTES_IN_AN_ENTRY);
     size_t zeros = 0;
     for (size_t i = 0; i < body.bytes; i++)
         zeros += body.data[i] == 0;
@@ -52,12 +58,12 @@ static const char *read_domain(parser *p, const ji_wire_field *field) {
 }
 
 static void read_integers(parser *p, ji_wire_field *field, ji_onnx_integers *list) {
-    for (uint64_t bits = 0; ji_wire_next_number(field, JI_WIRE_VARINT, &bits); count_entry(p))
+    for (uint64_t bits = 0; ji_wire_next_number(field, JI_WIRE_VARINT, &bits); count_entries(p, 1))
         JI_PUSH(p->arena, *list, (int64_t)bits);
 }
 
 static void read_floats(parser *p, ji_wire_field *field, ji_onnx_reals *list) {
-    for (uint64_t bits = 0; ji_wire_next_number(field, JI_WIRE_FIXED32, &bits); count_entry(p)) {
+    for (uint64_t bits = 0; ji_wire_next_number(field, JI_WIRE_FIXED32, &bits); count_entries(p, 1)) {
         float value = 0;
         memcpy(&value, &(uint32_t){(uint32_t)bits}, sizeof value);
         JI_PUSH(p->arena, *list, value);
@@ -241,6 +247,7 @@ static ji_onnx_node *read_node(parser *p, const ji_wire_field *outer) {
     ji_wire message = open_message(p, outer);
     ji_onnx_node *node = JI_NEW(p->arena, ji_onnx_node, 1);
     node->name = node->domain = node->op = node->overload = "";
+    int32_t entries_before = p->entries;
     for (ji_wire_field field; ji_wire_next(&message, &field);) {
         if (field.number == INPUT)
             JI_PUSH(p->arena, node->inputs, read_string(p, &field));
@@ -257,6 +264,7 @@ static ji_onnx_node *read_node(parser *p, const ji_wire_field *outer) {
         else if (field.number == OVERLOAD)
             node->overload = read_string(p, &field);
     }
+    node->entries = p->entries - entries_before;
     return node;
 }
 

@@ -60,6 +60,7 @@ typedef struct ji_onnx_node {
     ji_onnx_names inputs; /* "" for one that is left out */
     ji_onnx_names outputs;
     ji_onnx_attributes attributes;
+    int32_t entries; /* a measure of the work that it takes to import it once */
 } ji_onnx_node;
 
 typedef struct ji_onnx_dim {

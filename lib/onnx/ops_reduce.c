@@ -8,7 +8,6 @@ typedef ji_value reducer(ji_graph *g, ji_value x, int32_t count, const int64_t *
 typedef struct reduction {
     ji_onnx_shape axes; /* none, if the op is to leave its input unreduced */
     bool keep;
-    ji_size count; /* of the elements that meet */
     ji_onnx_shape result;
 } reduction;
 
@@ -19,10 +18,9 @@ static reduction plan_reduction(ji_onnx_call *c) {
     c->axes = ji_onnx_axis_set(c, axes, shape.rank);
     if (axes.count == 0 && !ji_onnx_int(c, "noop_with_empty_axes", 0))
         c->axes = (1U << shape.rank) - 1;
-    reduction r = {ji_onnx_list_axes(c->axes), ji_onnx_int(c, "keepdims", 1), .count = 1};
+    reduction r = {ji_onnx_list_axes(c->axes), ji_onnx_int(c, "keepdims", 1), {0}};
     for (int32_t axis = 0; axis < shape.rank; axis++) {
         bool is_reduced = c->axes >> axis & 1;
-        r.count = ji_size_mul(c->g, r.count, is_reduced ? shape.sizes[axis] : 1);
         if (r.keep || !is_reduced)
             ji_onnx_add_axis(c, &r.result, is_reduced ? 1 : shape.sizes[axis]);
     }
@@ -57,10 +55,13 @@ static ji_value reduce_value(ji_onnx_call *c, const reduction *r, ji_value x) {
     default:
         break;
     }
+    /* The extreme of nothing is the dtype's other extreme, where PyTorch has an error. */
     bool is_min = c->op == JI_ONNX_ReduceMin;
-    if (r->count == 0)
-        return ji_full(g, r->result.rank, r->result.sizes, ji_onnx_extreme(c, dtype, is_min),
-                       dtype);
+    for (int32_t i = 0; i < r->axes.rank; i++) {
+        int32_t axis = (int32_t)r->axes.sizes[i];
+        ji_size is_empty = ji_size_eq(g, ji_size_of(g, x, axis), 0);
+        x = ji_onnx_pad_axis(c, x, axis, 0, is_empty, ji_onnx_extreme(c, dtype, is_min));
+    }
     return apply(g, r, is_min ? ji_amin : ji_amax, x);
 }
 
@@ -71,10 +72,10 @@ static ji_onnx_term *reduce_known(ji_onnx_call *c, const reduction *r, ji_onnx_t
                                           {JI_ONNX_ReduceMax, JI_ONNX_Max},
                                           {JI_ONNX_ReduceMin, JI_ONNX_Min}};
     bool folds = x->numbers && !ji_onnx_is_float(x->dtype) && x->shape.rank == 1 &&
-                 r->axes.rank == 1 && r->count > 0;
+                 r->axes.rank == 1 && x->shape.sizes[0] > 0;
     for (int32_t k = 0; folds && k < JI_COUNT(steps); k++) {
         ji_onnx_term *total = steps[k][0] == c->op ? ji_onnx_select(c, x, 0, 0) : NULL;
-        for (int32_t i = 1; total && i < r->count; i++) {
+        for (int32_t i = 1; total && i < x->shape.sizes[0]; i++) {
             ji_onnx_term *operands[] = {total, ji_onnx_select(c, x, 0, i)};
             total = ji_onnx_fold(c, steps[k][1], 2, operands);
         }

@@ -157,11 +157,9 @@ static ji_onnx_term *slice_backwards(ji_onnx_call *c, ji_onnx_term *x, int32_t a
                                      ji_size end, int64_t step) {
     ji_graph *g = c->g;
     ji_size size = x->shape.sizes[axis];
-    ji_size first =
-        ji_size_select(g, ji_size_lt(g, start, 0),
-                       ji_size_min(g, ji_size_sub(g, -1, start), ji_size_sub(g, size, 1)),
-                       ji_size_sub(g, -1, JI_MIN(start, JI_ONNX_FAR - 1)));
+    ji_size first = start == JI_ONNX_FAR ? 0 : ji_size_sub(g, -1, start);
     ji_size stop = end == JI_ONNX_FAR ? 0 : ji_size_sub(g, -1, end);
+    first = ji_size_min(g, first, ji_size_max(g, ji_size_sub(g, size, 1), 0));
     return ji_onnx_slice(c, ji_onnx_flip(c, x, axis), axis, first, stop, -step);
 }
 

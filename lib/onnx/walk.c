@@ -165,8 +165,7 @@ static void import_node(ji_onnx_call *outer, ji_onnx_scope *scope, const ji_onnx
 
 static void announce_outputs(ji_onnx_call *c, ji_onnx_scope *scope, pending *producer) {
     const ji_onnx_node *node = producer->node;
-    ji_onnx_count_steps(c, 1 + (node->inputs.count + node->attributes.count) / 8 +
-                               node->outputs.count / 2);
+    ji_onnx_count_steps(c, 1 + node->entries / 16);
     for (int32_t i = 0; i < node->outputs.count; i++) {
         const char *name = node->outputs.items[i];
         if (*name && own_binding(scope, name))

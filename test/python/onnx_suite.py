@@ -1,8 +1,9 @@
 """Runs the node tests that come with the onnx package, and sorts them by outcome.
 
-    python test/python/onnx_suite.py [-v] [--device CUDA] [PATTERN ...]
+    python test/python/onnx_suite.py [-v] [--device CUDA] [--form FORM] [PATTERN ...]
 
-The tests run in a child process, so that a crash costs one of them. Any wrong answer or crash fails.
+The tests run in a child process, so that a crash costs one of them. A wrong answer or a crash
+fails. The other forms rewrite each model, to reach symbolic sizes and folding.
 """
 
 import argparse
@@ -70,10 +71,32 @@ def assert_matches(actual, expected, rtol=1e-3, atol=1e-7):
             np.testing.assert_allclose(x.astype(float), y.astype(float), max(rtol, coarse), atol)
 
 
-def judge(name, model, device):
+def make_dynamic(model, inputs):
+    """Gives each axis of each input a dimension of its own."""
+    for port in model.graph.input:
+        for dim in port.type.tensor_type.shape.dim:
+            dim.Clear()
+    return inputs
+
+
+def make_constant(model, inputs):
+    """Makes each input an initializer too."""
+    for port, array in zip(model.graph.input, inputs, strict=True):
+        model.graph.initializer.append(numpy_helper.from_array(array, port.name))
+    return []
+
+
+FORMS = {"given": None, "dynamic": make_dynamic, "constant": make_constant}
+
+
+def judge(name, form, device):
+    model = onnx.load(ROOT / name / "model.onnx")
     try:
         prepared = onnx_backend.prepare(model, device)
         inputs, expected = read_case(name)
+        if FORMS[form]:
+            inputs = FORMS[form](model, inputs)
+            prepared = onnx_backend.prepare(model, device)
         assert_matches(prepared.run(inputs), expected)
     except jitind.UnsupportedError as error:
         return "refused", str(error)
@@ -84,16 +107,16 @@ def judge(name, model, device):
     return "passed", ""
 
 
-def work(device):
+def work(form, device):
     for name in sys.stdin.read().split():
-        print(json.dumps(judge(name, onnx.load(ROOT / name / "model.onnx"), device)), flush=True)
+        print(json.dumps(judge(name, form, device)), flush=True)
 
 
-def run(names, device="CPU"):
+def run(names, form="given", device="CPU"):
     """An outcome and a reason for each name."""
     results = []
     while left := names[len(results) :]:
-        command = [sys.executable, __file__, "--worker", "--device", device]
+        command = [sys.executable, __file__, "--worker", "--form", form, "--device", device]
         child = subprocess.run(command, input="\n".join(left), capture_output=True, text=True)
         results += map(json.loads, child.stdout.splitlines())
         if child.returncode and len(results) < len(names):
@@ -119,11 +142,12 @@ def main():
     parser.add_argument("patterns", nargs="*", default=["*"], help="such as 'conv*'")
     parser.add_argument("-v", "--verbose", action="store_true", help="say why each was refused")
     parser.add_argument("--device", default="CPU")
+    parser.add_argument("--form", choices=FORMS, default="given")
     parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.worker:
-        return work(options.device)
-    results = run(names_matching(options.patterns), options.device)
+        return work(options.form, options.device)
+    results = run(names_matching(options.patterns), options.form, options.device)
     for name, (outcome, reason) in results.items():
         if outcome != "passed" and (outcome != "refused" or options.verbose):
             print(f"{outcome}: {name}: {reason}")
