@@ -80,10 +80,14 @@ def compare_runs(path: str, rounds: int) -> None:
     print(f"A run, with dynamic sizes: median of {rounds}, in ms")
     for batch, length in SIZES:
         feeds = {key: torch.from_numpy(x) for key, x in feeds_for(batch, length).items()}
-        torch.testing.assert_close(imported(*feeds.values())[0], traced(**feeds)[0], atol=1e-3, rtol=0)
+        torch.testing.assert_close(
+            imported(*feeds.values())[0], traced(**feeds)[0], atol=1e-3, rtol=0
+        )
         calls = [functools.partial(imported, *feeds.values()), functools.partial(traced, **feeds)]
         ours, theirs = median_times([*calls], rounds)
-        print(f"  {batch} x {length:3}   ONNX {ours:7.2f}   PyTorch {theirs:7.2f}   ratio {ours / theirs:.3f}")
+        print(
+            f"  {batch} x {length:3}   ONNX {ours:7.2f}   PyTorch {theirs:7.2f}   ratio {ours / theirs:.3f}"
+        )
 
 
 def main() -> None:

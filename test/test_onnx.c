@@ -175,7 +175,8 @@ TEST(onnx_each_failed_allocation_is_an_error_and_leaks_nothing) {
         int allowed = 0;
         for (; status == JI_ERROR_MEMORY; allowed++) {
             budget b = {allowed, 0};
-            CHECK_OK(ji_set_host(&(ji_host){sizeof(ji_host), &b, .allocate = allocate, .release = release}));
+            CHECK_OK(ji_set_host(
+                &(ji_host){sizeof(ji_host), &b, .allocate = allocate, .release = release}));
             status = status_of(ji_onnx_load(path, NULL));
             CHECK_OK(ji_set_host(&(ji_host){.struct_size = sizeof(ji_host)}));
             CHECK_EQUAL(b.live, 0);

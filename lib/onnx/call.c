@@ -48,6 +48,13 @@ int32_t ji_onnx_required_int(ji_onnx_call *c, const char *name) {
     return ji_onnx_int(c, name, 0);
 }
 
+bool ji_onnx_flag(ji_onnx_call *c, const char *name, bool fallback) {
+    int32_t value = ji_onnx_int(c, name, fallback);
+    if (value != 0 && value != 1)
+        JI_ONNX_REFUSE(c, "attribute %s is %d, and must be 0 or 1", name, value);
+    return value;
+}
+
 double ji_onnx_real(ji_onnx_call *c, const char *name, double fallback) {
     const ji_onnx_attribute *attribute = ji_onnx_attribute_named(c, name, JI_ONNX_FLOAT);
     if (!attribute)

@@ -65,10 +65,11 @@ static void place_error(const request *r) {
     const ji_onnx_call *c = r->importer.attempt.current;
     if (c) {
         const ji_onnx_node *node = c->node;
-        bool by_output = !*node->name && node->outputs.count > 0;
-        ji_fail(ji_last_status(), "%s %s \"%.200s\": %s", node->op,
-                by_output ? "node that gives" : "node",
-                by_output ? node->outputs.items[0] : node->name, ji_last_error());
+        const char *name = node->name;
+        for (int32_t i = 0; !*name && i < node->outputs.count; i++)
+            name = node->outputs.items[i];
+        ji_fail(ji_last_status(), "%.200s %s \"%.200s\": %s", node->op,
+                *node->name ? "node" : "node that gives", name, ji_last_error());
     }
     if (!r->path)
         ji_fail(ji_last_status(), "could not import the model: %s", ji_last_error());

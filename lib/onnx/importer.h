@@ -216,6 +216,7 @@ const ji_onnx_attribute *ji_onnx_attribute_named(ji_onnx_call *c, const char *na
                                                  ji_onnx_attribute_kind kind); /* or NULL */
 int32_t ji_onnx_int(ji_onnx_call *c, const char *name, int32_t fallback);
 int32_t ji_onnx_required_int(ji_onnx_call *c, const char *name);
+bool ji_onnx_flag(ji_onnx_call *c, const char *name, bool fallback);
 double ji_onnx_real(ji_onnx_call *c, const char *name, double fallback);
 ji_onnx_list ji_onnx_ints(ji_onnx_call *c, const char *name);
 ji_dtype ji_onnx_dtype_attribute(ji_onnx_call *c, const char *name, ji_dtype fallback);

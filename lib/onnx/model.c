@@ -63,7 +63,8 @@ static void read_integers(parser *p, ji_wire_field *field, ji_onnx_integers *lis
 }
 
 static void read_floats(parser *p, ji_wire_field *field, ji_onnx_reals *list) {
-    for (uint64_t bits = 0; ji_wire_next_number(field, JI_WIRE_FIXED32, &bits); count_entries(p, 1)) {
+    for (uint64_t bits = 0; ji_wire_next_number(field, JI_WIRE_FIXED32, &bits);
+         count_entries(p, 1)) {
         float value = 0;
         memcpy(&value, &(uint32_t){(uint32_t)bits}, sizeof value);
         JI_PUSH(p->arena, *list, value);

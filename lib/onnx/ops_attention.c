@@ -100,6 +100,17 @@ static ji_value attend_in_steps(ji_onnx_call *c, const ji_value *qkv, ji_value b
     return ji_matmul(g, stages[3], repeat_heads(c, ji_onnx_widen(c, qkv[V]), heads));
 }
 
+/* The kernel can skip the future itself, if its diagonal is the standard's and nothing else can
+ * hide the rest of a row. */
+static ji_causal kernel_causality(const ji_onnx_call *c, ji_size queries) {
+    const ji_onnx_shape *fresh = &c->inputs[K]->shape;
+    if (ji_onnx_has(c, MASK) || ji_onnx_has(c, KEY_COUNTS))
+        return JI_CAUSAL_NONE;
+    if (!ji_onnx_has(c, PAST_K))
+        return JI_CAUSAL_START;
+    return fresh->sizes[fresh->rank - 2] == queries ? JI_CAUSAL_END : JI_CAUSAL_NONE;
+}
+
 void ji_onnx_build_attention(ji_onnx_call *c) {
     ji_graph *g = c->g;
     ji_value qkv[3];
@@ -111,17 +122,11 @@ void ji_onnx_build_attention(ji_onnx_call *c) {
     ji_size queries = ji_size_of(g, qkv[Q], 2);
     ji_size keys = ji_size_of(g, qkv[K], 2);
     double scale = ji_onnx_real(c, "scale", NAN);
-    bool is_causal = ji_onnx_int(c, "is_causal", 0);
     bool is_whole = !ji_onnx_wants(c, 3) && !(ji_onnx_real(c, "softcap", 0) > 0) &&
                     c->inputs[Q]->dtype == c->inputs[V]->dtype;
-    /* The kernel can skip what is causally hidden, if nothing else can hide the rest of a row. */
-    bool skips = is_whole && is_causal && !ji_onnx_has(c, MASK) && !ji_onnx_has(c, KEY_COUNTS) &&
-                 (!ji_onnx_has(c, PAST_K) ||
-                  c->inputs[K]->shape.sizes[c->inputs[K]->shape.rank - 2] == queries);
-    ji_value bias = bias_of(c, queries, keys, is_causal && !skips);
-    ji_causal causal = !skips                   ? JI_CAUSAL_NONE
-                       : ji_onnx_has(c, PAST_K) ? JI_CAUSAL_END
-                                                : JI_CAUSAL_START;
+    bool is_causal = ji_onnx_flag(c, "is_causal", false);
+    ji_causal causal = is_whole && is_causal ? kernel_causality(c, queries) : JI_CAUSAL_NONE;
+    ji_value bias = bias_of(c, queries, keys, is_causal && causal == JI_CAUSAL_NONE);
     ji_value y = is_whole ? ji_attention(g, qkv[Q], qkv[K], qkv[V],
                                          bias ? ji_onnx_strict_mask(c, bias) : NULL, causal, scale)
                           : attend_in_steps(c, qkv, bias, scale);
@@ -144,7 +149,7 @@ void ji_onnx_build_rotary_embedding(ji_onnx_call *c) {
     ji_size width = ji_onnx_int(c, "rotary_embedding_dim", 0);
     width = width ? width : depth;
     ji_size half = ji_size_floor_div(g, width, 2);
-    bool interleaves = ji_onnx_int(c, "interleaved", 0);
+    bool interleaves = ji_onnx_flag(c, "interleaved", false);
     ji_value a = interleaves ? ji_slice(g, x, 3, 0, width, 2) : ji_narrow(g, x, 3, 0, half);
     ji_value b = interleaves ? ji_slice(g, x, 3, 1, width, 2) : ji_narrow(g, x, 3, half, half);
     ji_value cosine = angles_of(c, 1);

@@ -81,7 +81,8 @@ static ji_onnx_term *integer_range(ji_onnx_call *c) {
     ji_size start = ji_onnx_one_size(c, 0, -JI_ONNX_FAR);
     ji_size limit = ji_onnx_one_size(c, 1, -JI_ONNX_FAR);
     ji_size step = ji_onnx_one_size(c, 2, -JI_ONNX_FAR);
-    ji_size reach = ji_size_max(g, ji_size_max(g, start, limit), ji_size_sub(g, 0, ji_size_min(g, start, limit)));
+    ji_size reach = ji_size_max(g, ji_size_max(g, start, limit),
+                                ji_size_sub(g, 0, ji_size_min(g, start, limit)));
     ji_onnx_require(c, ji_size_lt(g, reach, JI_ONNX_FAR / 4), "its bounds must be within 2^58");
     ji_size count = ji_size_max(g, ji_size_ceil_div(g, ji_size_sub(g, limit, start), step), 0);
     ji_onnx_shape shape = {1, {count}};

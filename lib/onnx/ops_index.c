@@ -76,9 +76,9 @@ ji_value ji_onnx_reverse_within(ji_onnx_call *c, ji_value x, ji_value lengths) {
 }
 
 void ji_onnx_build_reverse_sequence(ji_onnx_call *c) {
-    int32_t time_axis = ji_onnx_int(c, "time_axis", 0);
-    ji_onnx_require(c, ji_onnx_int(c, "batch_axis", 1) == !time_axis && (time_axis >> 1) == 0,
-                    "the time and batch axes must be 0 and 1, in either order");
+    int32_t time_axis = ji_onnx_flag(c, "time_axis", false);
+    ji_onnx_require(c, ji_onnx_flag(c, "batch_axis", true) != time_axis,
+                    "the time and batch axes must differ");
     ji_value x = ji_onnx_move_axis(c, ji_onnx_in(c, 0), time_axis, 0);
     x = ji_onnx_reverse_within(c, x, ji_onnx_in(c, 1));
     ji_onnx_out(c, 0, ji_onnx_move_axis(c, x, 0, time_axis));
@@ -180,7 +180,7 @@ void ji_onnx_build_unique(ji_onnx_call *c) {
     ji_value firsts = take(g, order, places_of(g, opens_run));
     ji_value runs = ji_sub(g, ji_cumsum(g, opens_run, 0), ji_int(g, 1));
     ji_value inverse = take(g, runs, order_of(g, order));
-    if (!ji_onnx_int(c, "sorted", 1)) {
+    if (!ji_onnx_flag(c, "sorted", true)) {
         ji_value by_appearance = order_of(g, firsts);
         firsts = take(g, firsts, by_appearance);
         inverse = take(g, order_of(g, by_appearance), inverse);

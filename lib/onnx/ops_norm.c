@@ -69,11 +69,11 @@ void ji_onnx_build_batch_norm(ji_onnx_call *c) {
     ji_value in[5];
     for (int32_t i = 0; i < 5; i++) {
         in[i] = ji_onnx_in(c, i);
-        if (c->opset < 9 && !ji_onnx_int(c, "spatial", 1)) /* each place is then a channel */
+        if (c->opset < 9 && !ji_onnx_flag(c, "spatial", true)) /* each place is then a channel */
             in[i] = ji_flatten(g, in[i], i == 0, -1);
     }
     ji_value x = shape.rank == 1 ? ji_unsqueeze(g, in[0], 1) : in[0];
-    if (c->opset >= 14 && ji_onnx_int(c, "training_mode", 0)) {
+    if (c->opset >= 14 && ji_onnx_flag(c, "training_mode", false)) {
         ji_onnx_shape axes = ji_onnx_list_axes(((1U << JI_MAX(shape.rank, 2)) - 1) & ~2U);
         in[3] = ji_mean(g, ji_onnx_widen(c, x), axes.rank, axes.sizes, false);
         in[4] = ji_var(g, ji_onnx_widen(c, x), axes.rank, axes.sizes, false, 0);

@@ -57,7 +57,7 @@ void ji_onnx_build_unary(ji_onnx_call *c) {
 static binary_builder *builder_for(ji_onnx_call *c, ji_onnx_op op, ji_dtype dtype) {
     if (op == JI_ONNX_Div && !ji_onnx_is_float(dtype))
         return ji_trunc_div;
-    if (op == JI_ONNX_Mod && ji_onnx_int(c, "fmod", 0))
+    if (op == JI_ONNX_Mod && ji_onnx_flag(c, "fmod", false))
         return ji_fmod;
     if (op == JI_ONNX_BitShift)
         return JI_ONNX_CHOICE(c, "direction", "LEFT", "RIGHT") ? ji_shift_right : ji_shift_left;
@@ -153,9 +153,9 @@ void ji_onnx_build_is_inf(ji_onnx_call *c) {
     ji_graph *g = c->g;
     ji_value x = ji_onnx_in(c, 0);
     ji_value found = ji_isinf(g, x);
-    if (!ji_onnx_int(c, "detect_negative", 1))
+    if (!ji_onnx_flag(c, "detect_negative", true))
         found = ji_logical_and(g, found, ji_gt(g, x, ji_int(g, 0)));
-    if (!ji_onnx_int(c, "detect_positive", 1))
+    if (!ji_onnx_flag(c, "detect_positive", true))
         found = ji_logical_and(g, found, ji_lt(g, x, ji_int(g, 0)));
     ji_onnx_out(c, 0, found);
 }

@@ -104,7 +104,7 @@ static void step_gru(layer *l, ji_value x) {
     ji_value both = ji_add(g, x, old);
     ji_value update = activate(l, 0, gate(l, both, 1, 0));
     ji_value reset = activate(l, 0, gate(l, both, 1, 1));
-    ji_value kept = ji_onnx_int(l->c, "linear_before_reset", 0)
+    ji_value kept = ji_onnx_flag(l->c, "linear_before_reset", false)
                         ? ji_mul(g, reset, gate(l, old, 1, 2))
                         : ji_linear(g, ji_mul(g, reset, l->h), gate(l, l->recurrence, 0, 2),
                                     gate(l, l->recurrence_bias, 0, 2));
@@ -131,8 +131,8 @@ static void step_lstm(layer *l, ji_value x) {
     ji_graph *g = l->c->g;
     ji_value gates = ji_add(g, x, recur(l));
     ji_value input = lstm_gate(l, gates, INPUT);
-    ji_value forget = ji_onnx_int(l->c, "input_forget", 0) ? ji_sub(g, ji_int(g, 1), input)
-                                                           : lstm_gate(l, gates, FORGET);
+    ji_value forget = ji_onnx_flag(l->c, "input_forget", false) ? ji_sub(g, ji_int(g, 1), input)
+                                                                : lstm_gate(l, gates, FORGET);
     ji_value fresh = ji_mul(g, input, activate(l, 1, gate(l, gates, 1, CELL)));
     l->cell = ji_add(g, ji_mul(g, forget, l->cell), fresh);
     ji_value shown = ji_onnx_activate(l->c, l->activations[2], l->cell);
@@ -164,7 +164,7 @@ static ji_value part_for(ji_onnx_call *c, int32_t input, int32_t axis, int32_t d
 
 static ji_value first_state(const layer *l, int32_t input, ji_size batch, int32_t direction) {
     ji_onnx_call *c = l->c;
-    ji_value given = part_for(c, input, ji_onnx_int(c, "layout", 0) != 0, direction);
+    ji_value given = part_for(c, input, ji_onnx_flag(c, "layout", false), direction);
     return given ? given
                  : ji_full(c->g, JI_LIST(batch, l->hidden), ji_int(c->g, 0), c->inputs[X]->dtype);
 }
@@ -203,7 +203,7 @@ void ji_onnx_build_recurrent(ji_onnx_call *c) {
     ji_graph *g = c->g;
     int32_t way = JI_ONNX_CHOICE(c, "direction", "forward", "reverse", "bidirectional");
     int32_t directions = way == BIDIRECTIONAL ? 2 : 1;
-    bool is_batch_first = ji_onnx_int(c, "layout", 0);
+    bool is_batch_first = ji_onnx_flag(c, "layout", false);
     ji_onnx_in_shape(c, X, 3, 3);
     ji_value x = ji_onnx_move_axis(c, ji_onnx_in(c, X), is_batch_first, 0);
     ji_value outputs[3][2] = {{0}};

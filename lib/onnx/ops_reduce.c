@@ -16,9 +16,9 @@ static reduction plan_reduction(ji_onnx_call *c) {
     bool has_input = c->opset >= (c->op == JI_ONNX_ReduceSum ? 13 : 18);
     ji_onnx_list axes = has_input ? ji_onnx_plain(c, 1) : ji_onnx_ints(c, "axes");
     c->axes = ji_onnx_axis_set(c, axes, shape.rank);
-    if (axes.count == 0 && !ji_onnx_int(c, "noop_with_empty_axes", 0))
+    if (axes.count == 0 && !ji_onnx_flag(c, "noop_with_empty_axes", false))
         c->axes = (1U << shape.rank) - 1;
-    reduction r = {ji_onnx_list_axes(c->axes), ji_onnx_int(c, "keepdims", 1), {0}};
+    reduction r = {ji_onnx_list_axes(c->axes), ji_onnx_flag(c, "keepdims", true), {0}};
     for (int32_t axis = 0; axis < shape.rank; axis++) {
         bool is_reduced = c->axes >> axis & 1;
         if (r.keep || !is_reduced)
@@ -98,10 +98,10 @@ void ji_onnx_build_arg_extreme(ji_onnx_call *c) {
     ji_graph *g = c->g;
     ji_onnx_shape shape = ji_onnx_tensor_at(c, 0)->shape;
     int32_t axis = ji_onnx_axis(c, ji_onnx_int(c, "axis", 0), shape.rank);
-    bool takes_last = ji_onnx_int(c, "select_last_index", 0);
+    bool takes_last = ji_onnx_flag(c, "select_last_index", false);
     ji_value x = takes_last ? ji_flip(g, ji_onnx_in(c, 0), JI_LIST(axis)) : ji_onnx_in(c, 0);
     ji_value place = (c->op == JI_ONNX_ArgMax ? ji_argmax : ji_argmin)(
-        g, x, axis, ji_onnx_int(c, "keepdims", 1));
+        g, x, axis, ji_onnx_flag(c, "keepdims", true));
     if (takes_last)
         place = ji_sub(g, ji_from_size(g, ji_size_sub(g, shape.sizes[axis], 1)), place);
     ji_onnx_out(c, 0, place);
@@ -113,9 +113,9 @@ void ji_onnx_build_cumulative(ji_onnx_call *c) {
     ji_graph *g = c->g;
     int32_t axis = ji_onnx_axis(c, ji_onnx_one_plain(c, 1), ji_onnx_tensor_at(c, 0)->shape.rank);
     bool multiplies = c->op == JI_ONNX_CumProd;
-    bool reverses = ji_onnx_int(c, "reverse", 0);
+    bool reverses = ji_onnx_flag(c, "reverse", false);
     ji_value x = reverses ? ji_flip(g, ji_onnx_in(c, 0), JI_LIST(axis)) : ji_onnx_in(c, 0);
-    if (ji_onnx_int(c, "exclusive", 0))
+    if (ji_onnx_flag(c, "exclusive", false))
         x = ji_narrow(g, ji_onnx_pad_axis(c, x, axis, 1, 0, ji_int(g, multiplies)), axis, 0,
                       c->inputs[0]->shape.sizes[axis]);
     x = (multiplies ? ji_cumprod : ji_cumsum)(g, x, axis);
@@ -127,7 +127,7 @@ void ji_onnx_build_top_k(ji_onnx_call *c) {
     ji_value indices = NULL;
     ji_onnx_out(c, 0,
                 ji_topk(c->g, ji_onnx_in(c, 0), k, ji_onnx_int(c, "axis", -1),
-                        ji_onnx_int(c, "largest", 1), &indices));
+                        ji_onnx_flag(c, "largest", true), &indices));
     ji_onnx_out(c, 1, indices);
 }
 

@@ -113,8 +113,8 @@ static ji_value filter_at(const resizing *r, ji_value distance) {
 static ji_value interpolate(const resizing *r, ji_value x, ji_value positions) {
     ji_onnx_call *c = r->c;
     ji_graph *g = c->g;
-    bool widens = ji_onnx_int(c, "antialias", 0);
-    bool excludes = ji_onnx_int(c, "exclude_outside", 0);
+    bool widens = ji_onnx_flag(c, "antialias", false);
+    bool excludes = ji_onnx_flag(c, "exclude_outside", false);
     ji_size narrowing = widens ? ji_size_min(g, r->scale, 1) : 1;
     ji_size reach = ji_size_ceil(g, ji_size_div(g, r->filter == CUBIC ? 2 : 1, narrowing));
     positions = ji_unsqueeze(g, positions, 1);

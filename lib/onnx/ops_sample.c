@@ -13,7 +13,7 @@ void ji_onnx_build_grid_sample(ji_onnx_call *c) {
     ji_value grid = ji_onnx_to(c, ji_onnx_in(c, 1), ji_value_dtype(x));
     ji_onnx_out_like(c, 0,
                      ji_grid_sample(c->g, x, grid, filters[filter], paddings[padding],
-                                    ji_onnx_int(c, "align_corners", 0)));
+                                    ji_onnx_flag(c, "align_corners", false)));
 }
 
 /* From positions along an axis to a grid's coordinates, where its outer edges are -1 and 1. */
@@ -27,6 +27,11 @@ void ji_onnx_build_affine_grid(ji_onnx_call *c) {
     ji_onnx_list sizes = ji_onnx_sizes(c, 1, 0);
     ji_onnx_require(c, sizes.count == 4 || sizes.count == 5, "it needs 4 or 5 sizes");
     int32_t rank = sizes.count - 2;
+    ji_onnx_shape matrices = ji_onnx_in_shape(c, 0, 3, 3);
+    const ji_size needed[] = {sizes.items[0], rank, rank + 1};
+    for (int32_t i = 0; i < JI_COUNT(needed); i++)
+        ji_onnx_require(c, ji_size_eq(g, matrices.sizes[i], needed[i]),
+                        "theta does not fit the sizes");
     ji_value theta = ji_onnx_to(c, ji_onnx_in(c, 0), JI_F64);
     for (int32_t i = 0; i < rank; i++)
         theta = ji_unsqueeze(g, theta, 1);
@@ -34,7 +39,7 @@ void ji_onnx_build_affine_grid(ji_onnx_call *c) {
     for (int32_t back = 0; back < rank; back++) {
         ji_size length = sizes.items[sizes.count - 1 - back];
         ji_value along = ji_cast(g, ji_onnx_count_up(c, length, back + 1), JI_F64);
-        if (ji_onnx_int(c, "align_corners", 0)) {
+        if (ji_onnx_flag(c, "align_corners", false)) {
             ji_value gaps = ji_from_size(g, ji_size_max(g, ji_size_sub(g, length, 1), 1));
             along = ji_onnx_plus(c, ji_div(g, ji_onnx_times(c, along, 2), gaps), -1);
         } else {

@@ -62,7 +62,7 @@ void ji_onnx_build_concat_from_sequence(ji_onnx_call *c) {
     ji_onnx_require(c, items.count > 0, "the sequence is empty");
     ji_onnx_count_steps(c, items.count);
     int32_t axis = ji_onnx_required_int(c, "axis");
-    if (ji_onnx_int(c, "new_axis", 0))
+    if (ji_onnx_flag(c, "new_axis", false))
         ji_onnx_give(c, 0, ji_onnx_stack(c, items, axis));
     else
         ji_onnx_give(c, 0,
@@ -90,7 +90,7 @@ void ji_onnx_build_split_to_sequence(ji_onnx_call *c) {
             ? ji_onnx_sizes(c, 1, 0)
             : chunks_of(c, x->shape.sizes[axis], has_split ? ji_onnx_one_plain(c, 1) : 1);
     ji_onnx_terms parts = ji_onnx_split(c, x, axis, lengths);
-    for (int32_t i = 0; !has_split && !ji_onnx_int(c, "keepdims", 1) && i < parts.count; i++)
+    for (int32_t i = 0; !has_split && !ji_onnx_flag(c, "keepdims", true) && i < parts.count; i++)
         parts.items[i] = ji_onnx_select(c, parts.items[i], axis, 0);
     give_sequence(c, parts);
 }

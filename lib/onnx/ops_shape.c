@@ -25,8 +25,8 @@ static ji_size copy_if_zero(ji_onnx_call *c, ji_size size, ji_size original) {
     return size;
 }
 
-/* For a list in which only a run will tell which size is -1. */
-static void settle_at_run_time(ji_onnx_call *c, ji_onnx_shape *shape, ji_size count) {
+/* Works out the -1 where ji_reshape cannot: only a run may tell which size it is. */
+static void settle_missing_size(ji_onnx_call *c, ji_onnx_shape *shape, ji_size count) {
     ji_graph *g = c->g;
     ji_size known = 1;
     for (int32_t i = 0; i < shape->rank; i++)
@@ -40,7 +40,7 @@ static void settle_at_run_time(ji_onnx_call *c, ji_onnx_shape *shape, ji_size co
 void ji_onnx_build_reshape(ji_onnx_call *c) {
     ji_onnx_term *x = ji_onnx_tensor_at(c, 0);
     ji_onnx_list sizes = ji_onnx_sizes(c, 1, -1);
-    bool keeps_zeros = ji_onnx_int(c, "allowzero", 0);
+    bool keeps_zeros = ji_onnx_flag(c, "allowzero", false);
     ji_onnx_shape shape = {0};
     int32_t missing = 0;
     bool is_unsettled = false;
@@ -52,7 +52,7 @@ void ji_onnx_build_reshape(ji_onnx_call *c) {
         ji_onnx_add_axis(c, &shape, may_copy ? copy_if_zero(c, size, x->shape.sizes[i]) : size);
     }
     if (is_unsettled || (x->numbers && missing == 1))
-        settle_at_run_time(c, &shape, ji_onnx_product(c, x->shape.rank, x->shape.sizes));
+        settle_missing_size(c, &shape, ji_onnx_product(c, x->shape.rank, x->shape.sizes));
     ji_onnx_give(c, 0, ji_onnx_reshape(c, x, shape));
 }
 
@@ -264,6 +264,6 @@ void ji_onnx_build_trilu(ji_onnx_call *c) {
     ji_value rows = ji_onnx_count_up(c, shape.sizes[shape.rank - 2], 1);
     ji_value diagonal = ji_sub(g, ji_onnx_count_up(c, shape.sizes[shape.rank - 1], 0), rows);
     ji_value k = ji_onnx_has(c, 1) ? ji_onnx_scalar(c, ji_onnx_in(c, 1)) : ji_int(g, 0);
-    ji_value kept = (ji_onnx_int(c, "upper", 1) ? ji_ge : ji_le)(g, diagonal, k);
+    ji_value kept = (ji_onnx_flag(c, "upper", true) ? ji_ge : ji_le)(g, diagonal, k);
     ji_onnx_out(c, 0, ji_where(g, kept, ji_onnx_in(c, 0), ji_bool(g, false)));
 }

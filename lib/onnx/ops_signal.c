@@ -12,7 +12,7 @@ void ji_onnx_build_cosine_window(ji_onnx_call *c) {
                           : c->op == JI_ONNX_HammingWindow ? hamming
                                                            : blackman;
     ji_size size = ji_onnx_one_size(c, 0, 0);
-    ji_size period = ji_size_sub(g, size, !ji_onnx_int(c, "periodic", 1));
+    ji_size period = ji_size_sub(g, size, !ji_onnx_flag(c, "periodic", true));
     ji_value turns = ji_div(g, ji_arange(g, 0, size, 1, JI_F64), ji_from_size(g, period));
     ji_value first = ji_onnx_times(c, ji_cos(g, ji_onnx_times(c, turns, 2 * M_PI)), terms[1]);
     ji_value second = ji_onnx_times(c, ji_cos(g, ji_onnx_times(c, turns, 4 * M_PI)), terms[2]);
@@ -67,8 +67,8 @@ void ji_onnx_build_dft(ji_onnx_call *c) {
                                         : -2;
     int32_t axis = ji_onnx_axis(c, given, shape.rank);
     ji_onnx_require(c, axis < shape.rank - 1, "the last axis is not one of the signal's");
-    bool is_inverse = ji_onnx_int(c, "inverse", 0);
-    bool is_one_sided = ji_onnx_int(c, "onesided", 0);
+    bool is_inverse = ji_onnx_flag(c, "inverse", false);
+    bool is_one_sided = ji_onnx_flag(c, "onesided", false);
     ji_size period = shape.sizes[axis];
     if (ji_onnx_has(c, 1))
         period = ji_onnx_one_size(c, 1, 1);
@@ -93,7 +93,7 @@ void ji_onnx_build_stft(ji_onnx_call *c) {
     x = ji_unfold(g, x, 1, length, ji_onnx_one_size(c, 1, 1), 1);
     if (ji_onnx_has(c, 2))
         x = ji_mul(g, x, ji_onnx_in(c, 2));
-    ji_size count = ji_onnx_int(c, "onesided", 1) ? one_side_of(g, length) : length;
+    ji_size count = ji_onnx_flag(c, "onesided", true) ? one_side_of(g, length) : length;
     ji_onnx_out_like(c, 0, transform(c, ji_transpose(g, x, 2, 3), length, count, false));
 }
 

@@ -200,7 +200,7 @@ static pool plan_pool(ji_onnx_call *c) {
     ji_onnx_window *w = &p.padded;
     for (int32_t i = 0; i < w->rank; i++) {
         ji_onnx_add_axis(c, &p.window_axes, i - w->rank);
-        if (!ji_onnx_int(c, "ceil_mode", 0) || auto_pad_of(c) != EXPLICIT)
+        if (!ji_onnx_flag(c, "ceil_mode", false) || auto_pad_of(c) != EXPLICIT)
             continue;
         ji_size end = ji_size_add(g, p.shape.sizes[2 + i], w->before[i]);
         ji_size slack = ji_size_sub(g, ji_size_add(g, end, w->after[i]), w->span[i]);
@@ -250,7 +250,7 @@ static ji_value places_of_maxima(ji_onnx_call *c, const pool *p, ji_value window
     ji_value is_top = ji_eq(g, windows, ji_onnx_add_ones(c, tops, p->padded.rank));
     places = ji_where(g, ji_logical_or(g, is_top, ji_isnan(g, windows)), places, nowhere);
     places = ji_amin(g, places, p->window_axes.rank, p->window_axes.sizes, false);
-    return ji_onnx_int(c, "storage_order", 0) ? in_column_order(c, &p->shape, places) : places;
+    return ji_onnx_flag(c, "storage_order", false) ? in_column_order(c, &p->shape, places) : places;
 }
 
 void ji_onnx_build_max_pool(ji_onnx_call *c) {
@@ -272,7 +272,7 @@ void ji_onnx_build_max_pool(ji_onnx_call *c) {
 void ji_onnx_build_average_pool(ji_onnx_call *c) {
     ji_graph *g = c->g;
     pool p = plan_pool(c);
-    bool counts_padding = ji_onnx_int(c, "count_include_pad", 0);
+    bool counts_padding = ji_onnx_flag(c, "count_include_pad", false);
     if (is_usual(&p, false)) {
         ji_window window = public_window(&p.padded, true);
         window.exclude_padding = !counts_padding;
@@ -327,9 +327,10 @@ void ji_onnx_build_max_unpool(ji_onnx_call *c) {
                        shape.rank);
     for (int32_t i = 0; i < w.rank; i++) {
         ji_size full = uncropped_length(g, &w, i, shape.sizes[2 + i]);
-        shape.sizes[2 + i] =
-            wanted.items ? wanted.items[2 + i] : ji_size_sub(g, full, w.before[i] + w.after[i]);
+        shape.sizes[2 + i] = ji_size_sub(g, full, w.before[i] + w.after[i]);
     }
+    for (int32_t i = 0; i < wanted.count; i++)
+        shape.sizes[i] = wanted.items[i];
     ji_size count = ji_onnx_product(c, shape.rank, shape.sizes);
     ji_value zeros = ji_full(g, 1, &count, ji_int(g, 0), c->inputs[0]->dtype);
     ji_value places = ji_onnx_in(c, 1);

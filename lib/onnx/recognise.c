@@ -172,13 +172,14 @@ typedef struct attention {
     ji_value mask;
 } attention;
 
+static bool computes_in_f32(ji_dtype dtype) {
+    return ji_onnx_is_float(dtype) && dtype != JI_F64;
+}
+
 /* Exporters do the softmax of 16-bit floats in f32, as the kernel does. */
 static ji_onnx_term *uncast(ji_onnx_term *term) {
     ji_onnx_term *x = operand_of(term, JI_ONNX_Cast);
-    return x && (x->dtype == JI_F32 || term->dtype == JI_F32) && ji_onnx_is_float(x->dtype) &&
-                   x->dtype != JI_F64 && term->dtype != JI_F64
-               ? x
-               : term;
+    return x && computes_in_f32(x->dtype) && computes_in_f32(term->dtype) ? x : term;
 }
 
 /* Whether adding the number to any sane score gives the number, so that it may stand for it. */

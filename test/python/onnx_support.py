@@ -1,5 +1,6 @@
 """Writing small ONNX models as text, and holding them to ONNX Runtime."""
 
+import jitind
 import numpy as np
 import onnx
 import onnxruntime
@@ -34,6 +35,8 @@ def onnx_runtime(model, *inputs):
 def assert_agrees(model, *inputs, program=None, tolerance=1e-5):
     """Returns the program, which it makes if need be."""
     program = program or load(model).compile()
-    for actual, expected in zip(program(*inputs), onnx_runtime(model, *inputs), strict=True):
+    results = program(*(jitind.to_device(x, jitind.get_setting("device")) for x in inputs))
+    for result, expected in zip(results, onnx_runtime(model, *inputs), strict=True):
+        actual = jitind.to_device(result, "cpu")
         np.testing.assert_allclose(actual, expected, tolerance, tolerance, strict=True)
     return program

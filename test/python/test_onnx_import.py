@@ -187,6 +187,9 @@ def test_odd_names_stay_text(tmp_path):
     program = assert_agrees(model, normal(3, 12), program=imported.compile(dump=str(tmp_path)))
     assert (program.input_names, program.output_names) == ((x,), (y,))
     assert x not in program.sources[0]
+    dumps = [path.read_text() for path in tmp_path.rglob("*") if path.is_file()]
+    assert dumps
+    assert not any(x in text for text in dumps)
 
 
 def test_dimensions_whose_names_clash_as_identifiers_stay_apart():
@@ -309,6 +312,7 @@ def test_one_error_lists_every_missing_op():
         ("(float[3] x) => (int64[] y) { y = Neg (x) }", "declared as i64"),
         ("(float[3] x, float[4] z) => (float[] y) { y = Add (x, z) }", '"y": add.* broadcast'),
         ("(float[3] x) => (float[] y) { y = Softmax <axis = 1> (x) }", "axis 1 is out of range"),
+        ("(float[3] x) => (float[] y) { y = ReduceMax <keepdims = 2> (x) }", "must be 0 or 1"),
         ("(float[3] x) => (float[] y) { y = Softmax <axis = 0.0> (x) }", "axis has the wrong type"),
         (
             """(float[3] x) => (float[] y) { y = my.Self (x) }

@@ -34,7 +34,9 @@ def on_rows(nodes, opset=17, outputs="float[] y"):
 
 
 def norm(axes="-1", centres=True, square="Pow (d, two)", last="y = Div (d, r)"):
-    centre = f"m = ReduceMean <axes = [{axes}]> (x) d = Sub (x, m)" if centres else "d = Identity (x)"
+    centre = (
+        f"m = ReduceMean <axes = [{axes}]> (x) d = Sub (x, m)" if centres else "d = Identity (x)"
+    )
     return f"""{centre} s = {square} v = ReduceMean <axes = [{axes}]> (s) e = Add (v, epsilon)
         r = Sqrt (e) {last}"""
 
