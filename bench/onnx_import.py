@@ -70,6 +70,7 @@ def compare_runs(path: str, rounds: int) -> None:
     import torch
     import transformers
 
+    transformers.logging.set_verbosity_error()
     torch.set_grad_enabled(False)
     name = "sentence-transformers/all-MiniLM-L6-v2"
     model = transformers.BertModel.from_pretrained(name, add_pooling_layer=False).eval()
@@ -85,9 +86,8 @@ def compare_runs(path: str, rounds: int) -> None:
         )
         calls = [functools.partial(imported, *feeds.values()), functools.partial(traced, **feeds)]
         ours, theirs = median_times([*calls], rounds)
-        print(
-            f"  {batch} x {length:3}   ONNX {ours:7.2f}   PyTorch {theirs:7.2f}   ratio {ours / theirs:.3f}"
-        )
+        figures = f"ONNX {ours:7.2f}   PyTorch {theirs:7.2f}   ratio {ours / theirs:.3f}"
+        print(f"  {batch} x {length:3}   {figures}")
 
 
 def main() -> None:

@@ -270,7 +270,9 @@ def test_an_if_on_data_computes_both_branches():
 
 def test_a_position_table_that_is_too_short_fails_the_run():
     model = model_of(
-        """(float[n] x) => (float[] y) { s = Shape (x) p = Slice (table, zeros, s) y = Add (x, p) }""",
+        """(float[n] x) => (float[] y) {
+            s = Shape (x) p = Slice (table, zeros, s) y = Add (x, p)
+        }""",
         table=normal(70),
         zeros=[0],
     )
@@ -321,7 +323,8 @@ def test_one_error_lists_every_missing_op():
         ),
         (
             """(float[3] x) => (float[] y) {
-                y = Loop ("", "", x) <body = forever (int64 i, bool c, float[] a) => (bool c, float[] a) {}>
+                y = Loop ("", "", x)
+                    <body = forever (int64 i, bool c, float[] a) => (bool c, float[] a) {}>
             }""",
             "more than 1048576 nodes",
         ),
