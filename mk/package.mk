@@ -10,8 +10,8 @@ test-huge-package: $(BUILD)/test
 
 .PHONY: cuda-packages test-cuda-packages
 
-cuda-packages: python rt
-	@PYTHONPATH=$(BUILD)/python:. $(PYTHON) test/cuda_packages.py build $(BUILD)/cuda-packages
+cuda-packages: python $(BUILD)/targets/runner
+	@BUILD=$(BUILD) PYTHONPATH=$(BUILD)/python:. $(PYTHON) test/targets/cuda_packages.py build
 
 test-cuda-packages:
-	@$(PYTHON) test/cuda_packages.py run $(BUILD)/cuda-packages $(BUILD)/libjitind_rt.so
+	@BUILD=$(BUILD) $(PYTHON) test/targets/cuda_packages.py run
