@@ -16,4 +16,4 @@ test-python: $(COMMAND)
 
 minify-gpt2: python $(COMMAND)
 	@JITIND_TEST_FULL_SIZE=1 $(RUN_PYTHON) -m pytest -o cache_dir=$(abspath $(BUILD))/pytest -s \
-	    test/python/test_repro.py -k gpt2 $(PYTEST_FLAGS)
+	    test/python/test_repro.py -k bad_op_in_gpt2 $(PYTEST_FLAGS)

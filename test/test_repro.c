@@ -293,6 +293,56 @@ TEST(repro_dir_serves_many_threads_and_processes) {
     CHECK(access(parent, F_OK) != 0 || test_count_entries(parent) == 0);
 }
 
+/* ---- Lack of memory */
+
+static int64_t allocations_left;
+static int64_t live_blocks;
+
+static void *allocate_for_a_while(JI_UNUSED void *context, size_t bytes, size_t alignment) {
+    void *memory = NULL;
+    if (allocations_left-- == 0 || posix_memalign(&memory, alignment, bytes) != 0)
+        return NULL;
+    live_blocks++;
+    return memory;
+}
+
+static void release_counted(JI_UNUSED void *context, void *memory) {
+    live_blocks--;
+    free(memory);
+}
+
+TEST(repro_survives_each_failed_allocation) {
+    static const char note[] = "a repro is in ";
+    const char *parent = test_watch("accuracy");
+    CHECK_OK(ji_settings_set(NULL, "cache", "off"));
+    CHECK_OK(ji_override(NULL, NULL, "relu", TEST_WRONG));
+    CHECK_OK(ji_set_host(
+        &(ji_host){sizeof(ji_host), NULL, allocate_for_a_while, release_counted, NULL, NULL}));
+    bool was_refused = true;
+    for (int64_t allowed = 0; was_refused; allowed++) {
+        allocations_left = INT64_MAX;
+        ji_program *program = compile_and_free(test_sandwich(true));
+        ji_tensor *x = test_tensor(1, JI_F32, JI_LIST(20, 20));
+        allocations_left = allowed;
+        ji_status status = run_unary(program, x);
+        CHECK(status == JI_ERROR_MEMORY || status == JI_ERROR_ACCURACY);
+        if (strstr(ji_last_error(), note)) {
+            char *folder = strdup(strstr(ji_last_error(), note) + strlen(note));
+            ji_repro *repro = ji_repro_open(folder);
+            CHECK(repro || ji_last_status() == JI_ERROR_MEMORY);
+            ji_repro_free(repro);
+            ji_repro_remove(folder);
+            free(folder);
+            rmdir(parent);
+        }
+        CHECK(access(parent, F_OK) != 0);
+        was_refused = allocations_left < 0;
+        ji_tensor_free(x);
+        ji_program_free(program);
+        CHECK_EQUAL(live_blocks, 0);
+    }
+}
+
 /* ---- Bad folders */
 
 static void check_refused(const char *folder, const char *old, const char *new, const char *part) {

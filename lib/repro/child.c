@@ -22,7 +22,8 @@
 enum {
     PIPE_TO_PARENT = 3,
     REPORT = '=',
-    MOST_WORDS = 256
+    MOST_WORDS = 256,
+    SET_UP_SECONDS = 120 /* to read the folder and open the device */
 };
 
 /* ---- The child */
@@ -119,11 +120,15 @@ static bool has_reached(const child *c, ji_replay_step step) {
     return c->said[0] == JI_REPLAY_STARTS && c->said[step == JI_REPLAY_HAS_RUN] == (char)step;
 }
 
-/* The limit is lifted once the run is over, since the reference is slow but always ends. */
+static double now(void) {
+    return (double)ji_clock_ns() * 1e-9;
+}
+
+/* The limit is for the run alone. The reference that may follow is slow, but always ends. */
 static void listen_to(child *c, double seconds) {
-    double deadline = (double)ji_clock_ns() * 1e-9 + seconds;
+    double deadline = now() + fmax(seconds, SET_UP_SECONDS);
     for (;;) {
-        double left = deadline - (double)ji_clock_ns() * 1e-9;
+        double left = deadline - now();
         bool has_run = has_reached(c, JI_REPLAY_HAS_RUN);
         int milliseconds = has_run ? -1 : (int)ceil(fmin(fmax(left, 0), 3600) * 1000);
         int ready = poll(&(struct pollfd){.fd = c->pipe, .events = POLLIN}, 1, milliseconds);
@@ -137,6 +142,7 @@ static void listen_to(child *c, double seconds) {
             return;
         if (got < 0 && errno != EINTR)
             break;
+        deadline = c->length == 0 && got > 0 ? now() + seconds : deadline;
         c->length += (size_t)JI_MAX(got, 0);
     }
     kill(c->process, SIGKILL);
@@ -155,7 +161,7 @@ static void describe_ending(const child *c, double seconds, ji_failure *failure)
     report += has_reached(c, JI_REPLAY_HAS_RUN);
     if (c->timed_out) {
         ji_set_failure(failure, JI_FAILURE_HANG, JI_OK, "the time limit of %g seconds passed",
-                       seconds);
+                       c->length ? seconds : fmax(seconds, SET_UP_SECONDS));
     } else if (WIFSIGNALED(c->ending)) {
         int number = WTERMSIG(c->ending);
         ji_set_failure(failure, JI_FAILURE_CRASH, JI_OK, "signal %d (%s) ended the process", number,
