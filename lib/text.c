@@ -10,7 +10,7 @@ static void reserve(ji_text *text, size_t extra) {
         return;
     size_t capacity = JI_MAX(text->capacity * 2, text->length + extra + 32);
     char *data = JI_NEW(text->arena, char, capacity);
-    if (text->length)
+    if (text->data)
         memcpy(data, text->data, text->length);
     text->data = data;
     text->capacity = capacity;
