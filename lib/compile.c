@@ -137,6 +137,7 @@ static void show_source(const ji_settings *settings, const char *source) {
 static void make_plan(void *context) {
     compilation *c = context;
     ji_module module = {.l = make_kernels(c), .source = {.arena = &c->primitive->arena}};
+    module.assumes_small = c->job.signature->assumes_small;
 
     ji_generate(&module, c->job.backend, c->job.settings);
     ji_text_add(&module.source, "", 0);

@@ -32,7 +32,11 @@ static ji_signature *next_signature(const ji_request *r) {
             akin_count++;
         }
     }
-    return ji_guards_for(&program->ports, r->run->inputs, r->inputs_overlap, akin_count, akin);
+    ji_signature *signature =
+        ji_guards_for(&program->ports, r->run->inputs, r->inputs_overlap, akin_count, akin);
+    if (signature)
+        signature->assumes_small = program->environment.device && !r->is_large;
+    return signature;
 }
 
 ji_signature *ji_signature_for(const ji_request *request) {

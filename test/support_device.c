@@ -175,7 +175,7 @@ ji_program *test_compile(ji_graph *graph) {
 }
 
 static bool is_number(const ji_program *program, int32_t input) {
-    return program->graph->inputs.items[input]->attrs[JI_INPUT_IS_SCALAR];
+    return program->ports.inputs.items[input].is_scalar;
 }
 
 static void fetch_output(ji_tensor **output, const ji_tensor *remote) {
@@ -276,6 +276,7 @@ void test_compile_for_gpu(ji_graph *graph, ji_tensor *const *inputs, int32_t arc
     program->settings.cuda_arch = architecture;
     ji_signature *signature = ji_guards_for(&program->ports, inputs, false, 0, NULL);
     CHECK(signature);
+    signature->assumes_small = architecture >= 90; /* so that both kinds of index are compiled */
     ji_executable *with_no_kernels = ji_make_executable(program, signature);
     if (!with_no_kernels && ji_last_status() != JI_ERROR_CALLBACK)
         FAIL("for sm_%d: %s", architecture, ji_last_error());

@@ -65,7 +65,7 @@ static float *guarded_floats(rig *r, int64_t count) {
     char *start = mmap(NULL, bytes + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(start != MAP_FAILED && r->mapping_count < JI_COUNT(r->mappings));
     r->mappings[r->mapping_count++] = (mapping){start, bytes + 2 * page};
-    CHECK_EQUAL(mprotect(start + page, bytes, PROT_READ | PROT_WRITE), 0);
+    CHECK(bytes == 0 || mprotect(start + page, bytes, PROT_READ | PROT_WRITE) == 0);
     memset(start + page, 0xFF, bytes);
     return (float *)(start + page + bytes) - count;
 }

@@ -451,3 +451,28 @@ TEST(cuda_a_warm_start_compiles_nothing) {
         free_subject(s);
     }
 }
+
+/* Each row repeats one element, so the input is small in memory however many points it has. */
+TEST(cuda_indices_widen_when_sizes_outgrow_them) {
+    test_need_gpu();
+    ji_graph *g = ji_graph_new();
+    ji_value x = ji_input(g, "x", JI_I64, "3, n");
+    ji_value place = ji_arange(g, 0, ji_size_of(g, x, 1), 1, JI_I64);
+    ji_output(g, "y", ji_amax(g, ji_add(g, x, place), JI_LIST(1), false));
+    ji_program *program = test_compile(g);
+    int64_t firsts[] = {10, 20, 30};
+    const int64_t lengths[] = {1000, 5000, (int64_t)INT32_MAX + 9, 7};
+    for (int32_t i = 0; i < JI_COUNT(lengths); i++) {
+        ji_tensor *rows = ji_tensor_wrap(firsts, JI_I64, JI_LIST(3, lengths[i]), (int64_t[]){1, 0});
+        ji_tensor *y = NULL;
+        CHECK_OK(test_run(program, 1, &rows, 1, &y));
+        CHECK_EQUAL(test_get(y, 2), 30 + lengths[i] - 1);
+        CHECK_EQUAL(ji_program_variant_count(program), i < 2 ? 1 : 2);
+        ji_tensor_free(y);
+        ji_tensor_free(rows);
+    }
+    CHECK_CONTAINS(ji_program_source(program, 0), "typedef int ji_index");
+    CHECK_CONTAINS(ji_program_reason(program, 1), "32-bit");
+    ji_program_free(program);
+    ji_graph_free(g);
+}

@@ -39,9 +39,19 @@ typedef struct ji_entry {
 void ji_cuda_include(ji_generator *g, const char *header); /* "reduce.cuh" */
 
 /* Adds the entry point to the unit's text, after anything already there, and finishes the unit.
- * `body` comes after the declarations of `sizes` and of ji_index, which is int where the sizes'
- * bounds prove that enough. It may define lambdas. The caller has set the task's geometry. */
+ * `body` comes after the declarations of `sizes` and of ji_index, which is int where that is
+ * enough. It may define lambdas. The caller has set the task's geometry. */
 void ji_cuda_finish(ji_unit *unit, ji_entry entry, const char *body);
+
+/* ---- index_width.c */
+
+typedef struct ji_index_widths {
+    bool has_int_indices;
+    bool has_int_sizes;
+} ji_index_widths;
+
+/* For a unit whose sizes have all been named. It may add to what the module assumes. */
+ji_index_widths ji_choose_index_widths(ji_unit *unit);
 
 /* ---- emit_scalar.c */
 

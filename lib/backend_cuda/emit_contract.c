@@ -8,7 +8,7 @@ enum {
     STREAMED_WORK = 1 << 22, /* multiply-adds, to repay starting a pipeline of warpgroups */
     DYNAMIC_EXTENT = 256,    /* the least that is planned for */
     SMALL_COPY = 1 << 20,    /* elements, which may as well hold a window several times over */
-    REGIME_SPREAD = 8,       /* from the last limit to the rows that are typical beyond it */
+    REGIME_SPREAD = 16,      /* from the last limit to the rows that are typical beyond it */
 };
 
 const ji_scalar *ji_product_of(const ji_kernel *k) {

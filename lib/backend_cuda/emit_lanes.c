@@ -40,7 +40,7 @@ ji_expr ji_is_multiple(ji_exprs *x, ji_expr e, int64_t factor) {
     return ji_expr_and(x, all, ji_is_multiple(x, fixed, factor));
 }
 
-static bool varies_along(ji_loops *l, const ji_scalar *s, ji_expr variable) {
+bool ji_varies_along(ji_loops *l, const ji_scalar *s, ji_expr variable) {
     ji_scalar_list needed = ji_scalar_closure(l, s);
     for (int32_t i = 0; i < needed.count; i++) {
         if (ji_expr_mentions(l->x, needed.items[i]->index, variable) ||
@@ -63,7 +63,7 @@ static bool is_vector_load(ji_loops *l, const ji_scalar *s, ji_expr variable) {
     ji_scalar_list indices = {0};
     ji_scalar_sources(l, s, &indices);
     for (int32_t i = 0; i < indices.count; i++) {
-        if (varies_along(l, indices.items[i], variable))
+        if (ji_varies_along(l, indices.items[i], variable))
             return false;
     }
     return true;
@@ -269,6 +269,28 @@ static bool is_vector_store(const ji_lanes *lanes, const ji_store *store) {
     return lanes->width > 1 && has_unit_step(lanes->unit->l->x, store->offset, lanes->variable);
 }
 
+static bool is_held(const ji_lanes *lanes, const ji_scalar *s) {
+    for (int32_t i = 0; i < lanes->held.count; i++) {
+        if (lanes->held.items[i].scalar == s)
+            return true;
+    }
+    return false;
+}
+
+bool ji_has_only_vectors(const ji_lanes *lanes) {
+    const ji_kernel *k = lanes->unit->kernel;
+    bool only = true;
+    for (int32_t i = 0; i < k->stores.count; i++)
+        only = only && is_vector_store(lanes, &k->stores.items[i]);
+    for (int32_t i = 0; i < k->scalars.count; i++) {
+        const ji_scalar *s = k->scalars.items[i];
+        bool is_arithmetic = s->kind == JI_SCALAR_CONSTANT || s->kind == JI_SCALAR_EXPR ||
+                             (s->kind == JI_SCALAR_OP && s->op != JI_OP_EXPRESSION);
+        only = only && (is_arithmetic || is_held(lanes, s));
+    }
+    return only;
+}
+
 ji_scope ji_open_lanes(ji_lanes *lanes, ji_store_list stores) {
     open_steps(lanes);
     for (int32_t i = 0; i < stores.count; i++) {
@@ -278,7 +300,8 @@ ji_scope ji_open_lanes(ji_lanes *lanes, ji_store_list stores) {
     }
     ji_print(&lanes->code, "#pragma unroll\nfor (int lane = 0; lane < %d; lane++) {\n",
              lanes->width);
-    ji_print(&lanes->code, "if (lane >= count)\n    continue;\n");
+    if (!lanes->is_harmless)
+        ji_print(&lanes->code, "if (lane >= count)\n    continue;\n");
     if (lanes->variable)
         ji_print(&lanes->code, "const ji_index %s = first + lane;\n",
                  ji_c_index(lanes->unit, lanes->variable));

@@ -35,7 +35,10 @@ typedef struct ji_lanes {
     const char *locate;
     JI_ARRAY(ji_held) held;
     int32_t names;
+    bool is_harmless; /* lanes past `count` may be computed, since they touch no memory */
 } ji_lanes;
+
+bool ji_varies_along(ji_loops *l, const ji_scalar *s, ji_expr variable);
 
 /* Lanes along the axis, as many as make a vector of the kernel's accesses, up to `most`. */
 ji_lanes ji_lanes_along(ji_unit *unit, ji_axis axis, int32_t most);
@@ -53,6 +56,9 @@ void ji_hold(ji_lanes *lanes, const ji_scalar *s, const char *expression);
 
 /* Loads the vectors that these values need, and holds them. */
 void ji_load_vectors(ji_lanes *lanes, ji_scalar_list values);
+
+/* Whether the kernel touches memory only through held values and vector stores. */
+bool ji_has_only_vectors(const ji_lanes *lanes);
 
 /* Between these goes the code for one lane. The stores are made when they close. */
 ji_scope ji_open_lanes(ji_lanes *lanes, ji_store_list stores);

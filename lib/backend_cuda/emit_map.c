@@ -18,6 +18,7 @@ static void emit_stores(ji_lanes *lanes, const char *before_arithmetic) {
     }
     ji_load_vectors(lanes, values);
     ji_print(&lanes->code, "%s", before_arithmetic);
+    lanes->is_harmless = ji_has_only_vectors(lanes);
     ji_scope scope = ji_open_lanes(lanes, stores);
     ji_close_lanes(lanes, &scope, stores);
     lanes->unit->task.threads = JI_BLOCK;
@@ -66,12 +67,10 @@ static ji_expr locate_square(ji_lanes *lanes, ji_axis_list others, ji_axis row, 
     const char *across = ji_c_index(unit, counts[0]);
     const char *down = ji_c_index(unit, counts[1]);
     ji_text *code = &lanes->code;
-    ji_print(code, "const ji_index square = blockIdx.x;\n");
-    ji_print(code, "const ji_index left = square %% %s * %d;\n", across, SIDE);
-    ji_print(code, "const ji_index top = square / %s %% %s * %d;\n", across, down, SIDE);
-    ji_print(
-        code, "%s",
-        ji_c_unflatten(unit, others, ji_format(code->arena, "square / %s / %s", across, down)));
+    ji_print(code, "const unsigned across = %s;\nconst unsigned down = %s;\n", across, down);
+    ji_print(code, "const ji_index left = (ji_index)(blockIdx.x %% across) * %d;\n", SIDE);
+    ji_print(code, "const ji_index top = (ji_index)(blockIdx.x / across %% down) * %d;\n", SIDE);
+    ji_print(code, "%s", ji_c_unflatten(unit, others, "(ji_index)(blockIdx.x / across / down)"));
     ji_print(code, "const int cols = JI_LEAST(%s - left, %d);\n", ji_c_index(unit, col.extent),
              SIDE);
     ji_print(code, "const int rows = JI_LEAST(%s - top, %d);\n", ji_c_index(unit, row.extent),

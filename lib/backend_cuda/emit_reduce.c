@@ -19,8 +19,7 @@ enum {
     USUAL_GROUP = 256,
     LONG_GROUP = 512,
     SMALLEST_BLOCK = 128,
-    THREADS_PER_PROCESSOR = 768, /* that registers are kept for, where results are shared out */
-    STATE_WORDS = 4,             /* i64s that hold any reducer's state */
+    STATE_WORDS = 4, /* i64s that hold any reducer's state */
 };
 
 typedef struct reduction {
@@ -81,16 +80,15 @@ static void plan_streamed_rows(reducer_plan *p, ji_generator *g) {
     ji_exprs *x = g->l->x;
     const ji_cuda_generation *generation = g->backend;
     p->steps = ji_is_constant(p->length) ? MOST_STEPS : 2;
-    ji_expr useful = ji_expr_max(x, ji_expr_ceil_div(x, p->length, 2 * MOST_STEPS),
-                                 ji_expr_min(x, p->length, 4));
     bool rereads = false;
     for (int32_t i = 0; i < p->k->stores.count; i++)
         rereads |= ji_axes_appear_in(g->l, p->inner, p->k->stores.items[i].offset);
-    int64_t plenty = (int64_t)generation->target.processors * 2 * THREADS_PER_PROCESSOR;
-    ji_expr filling =
-        ji_expr_max(x, ji_expr_floor_div(x, plenty, ji_expr_max(x, p->results, 1)), SMALLEST_BLOCK);
-    p->group =
-        ji_power_of_two_for(x, rereads ? useful : ji_expr_min(x, useful, filling), LONG_GROUP);
+    int64_t plenty = (int64_t)generation->target.processors * JI_LARGEST_BLOCK;
+    ji_expr filling = ji_expr_floor_div(x, plenty, ji_expr_max(x, p->results, 1));
+    ji_expr busy = ji_expr_ceil_div(x, p->length, 2 * MOST_STEPS);
+    ji_expr wanted = ji_expr_max(x, rereads ? busy : ji_expr_min(x, busy, SMALLEST_BLOCK),
+                                 ji_expr_min(x, ji_expr_max(x, filling, 4), p->length));
+    p->group = ji_power_of_two_for(x, wanted, LONG_GROUP);
 }
 
 static void plan_rows(reducer_plan *p, ji_generator *g, int32_t width) {
@@ -110,6 +108,11 @@ static int32_t choose_most_lanes(const reducer_plan *p, ji_loops *l) {
     ji_expr extent = ji_last_axis(p->inner).extent;
     if (p->is_small)
         return ji_expr_high(l->x, ji_axes_extent(l, p->inner)) > 4 * JI_LARGEST_BLOCK ? 4 : 1;
+    for (int32_t i = 0; i < p->k->scalars.count && !p->by_columns; i++) {
+        const ji_scalar *s = p->k->scalars.items[i];
+        if (s->kind == JI_SCALAR_CHECK_INDEX && ji_varies_along(l, s, ji_last_axis(p->inner).index))
+            return 1; /* a thread's gathers wait for one another */
+    }
     int32_t lanes = p->by_columns ? WIDEST / 2 : WIDEST;
     while (!p->by_columns && ji_is_constant(extent) && extent <= LONGEST_NARROWED &&
            extent % lanes != 0)
@@ -156,10 +159,16 @@ static void plan_passes(reducer_plan *p, ji_loops *l) {
         p->passes = JI_MAX(p->passes, pass_of_store(p, l, &p->k->stores.items[i]) + 1);
 }
 
+/* That a processor must have registers for, where results are shared out in parts. By columns a
+ * thread has several states. */
+static int32_t resident_threads(const reducer_plan *p) {
+    return p->by_columns ? 3 * JI_BLOCK : JI_LARGEST_BLOCK;
+}
+
 static void plan_parts(reducer_plan *p, ji_generator *g) {
     ji_exprs *x = g->l->x;
     const ji_cuda_generation *generation = g->backend;
-    int64_t enough = (int64_t)generation->target.processors * THREADS_PER_PROCESSOR;
+    int64_t enough = (int64_t)generation->target.processors * resident_threads(p);
     p->blocks = ji_expr_ceil_div(x, p->results, ji_expr_floor_div(x, p->threads, p->group));
     p->parts = 1;
     if (p->passes > 1 || p->in_registers)
@@ -210,10 +219,11 @@ static void emit_identity(const reducer_plan *p, ji_lanes *lanes, ji_expr parts)
     ji_print(code, "const int group = %s;\n", ji_c_index(unit, p->group));
     ji_print(code, "const int groups = %s / group;\n", ji_c_index(unit, p->threads));
     ji_print(code, "const int member = threadIdx.x %s;\n", p->by_columns ? "/ groups" : "% group");
-    ji_print(code, "const ji_index part = blockIdx.x %% %s;\n", part_count);
-    ji_print(code,
-             "const ji_index place = (ji_index)(blockIdx.x / %s) * groups + threadIdx.x %s;\n",
-             part_count, p->by_columns ? "% groups" : "/ group");
+    ji_print(code, "const ji_index part = blockIdx.x %% (unsigned)%s;\n", part_count);
+    ji_print(
+        code,
+        "const ji_index place = (ji_index)(blockIdx.x / (unsigned)%s) * groups + threadIdx.x %s;\n",
+        part_count, p->by_columns ? "% groups" : "/ group");
     ji_print(code, "const ji_index result = JI_LEAST(place, %s - 1);\n",
              ji_c_index(unit, p->results));
     ji_print(code, "%s",
@@ -385,7 +395,7 @@ static void finish(const reducer_plan *p, ji_lanes *lanes, ji_expr blocks) {
     unit->task.threads = p->threads;
     unit->task.pieces = blocks;
     ji_entry entry = {.most_threads = (int32_t)ji_expr_high(x, p->threads)};
-    entry.least_blocks = p->partials ? THREADS_PER_PROCESSOR / entry.most_threads : 0;
+    entry.least_blocks = p->partials ? resident_threads(p) / entry.most_threads : 0;
     ji_cuda_finish(unit, entry, lanes->code.data);
 }
 

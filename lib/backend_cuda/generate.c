@@ -14,35 +14,6 @@ void ji_cuda_include(ji_generator *g, const char *header) {
     JI_PUSH(g->l->arena, generation->headers, header);
 }
 
-/* ---- The width of indices. Half of int's range is left for terms that cancel, and for the
- * points past the end that a last block has. */
-
-static bool fits_int(const ji_exprs *x, ji_expr e) {
-    const int64_t limit = INT32_MAX / 2;
-    const ji_expr_node *node = ji_expr_node_of(x, e);
-    for (int32_t i = 0; node && node->has_index && i < node->count; i++) {
-        if (!fits_int(x, node->operands[i]))
-            return false;
-    }
-    return ji_expr_low(x, e) >= -limit && ji_expr_high(x, e) <= limit;
-}
-
-static bool has_small_indices(ji_loops *l, const ji_kernel *k) {
-    bool contracts = k->form == JI_FORM_CONTRACT || k->form == JI_FORM_ATTENTION;
-    ji_expr points = contracts ? ji_kernel_outer_extent(l, k) : ji_axes_extent(l, k->axes);
-    bool small = fits_int(l->x, points) && fits_int(l->x, ji_kernel_outer_extent(l, k));
-    for (int32_t i = 0; i < k->axes.count; i++)
-        small = small && fits_int(l->x, k->axes.items[i].extent);
-    for (int32_t i = 0; i < k->stores.count; i++)
-        small = small && fits_int(l->x, k->stores.items[i].offset);
-    for (int32_t i = 0; i < k->scalars.count; i++) {
-        const ji_scalar *s = k->scalars.items[i];
-        small = small && (!ji_expr_has_index(l->x, s->index) || fits_int(l->x, s->index)) &&
-                fits_int(l->x, s->mask);
-    }
-    return small;
-}
-
 /* ---- Entry points */
 
 static bool is_only_loaded(const ji_unit *unit, const ji_buffer *buffer) {
@@ -74,11 +45,14 @@ void ji_cuda_finish(ji_unit *unit, ji_entry entry, const char *body) {
     }
     for (int32_t i = 0; i < task->sizes.count; i++)
         ji_print(text, "        int64_t size%d,\n", i);
+    ji_index_widths widths = ji_choose_index_widths(unit);
+    const char *size_type = widths.has_int_sizes ? "int" : "int64_t";
     ji_print(text, "        ji_fault *fault) {\n    typedef %s ji_index;\n",
-             has_small_indices(unit->l, unit->kernel) ? "int" : "int64_t");
+             widths.has_int_indices ? "int" : "int64_t");
+    if (task->sizes.count)
+        ji_print(text, "    const %s sizes[] = {", size_type);
     for (int32_t i = 0; i < task->sizes.count; i++)
-        ji_print(text, "%ssize%d%s", i ? ", " : "    const int64_t sizes[] = {", i,
-                 i + 1 == task->sizes.count ? "};\n" : "");
+        ji_print(text, "(%s)size%d%s", size_type, i, i + 1 == task->sizes.count ? "};\n" : ", ");
     ji_add_indented(text, body);
     ji_print(text, "}\n");
     ji_finish_unit(unit);

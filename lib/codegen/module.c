@@ -194,3 +194,9 @@ const char *ji_backend_refusal(ji_loops *l, const ji_backend *backend, const ji_
     return reason ? ji_format(l->arena, "the device \"%s\" refuses: %s", backend->name, reason)
                   : NULL;
 }
+
+void ji_assume_small(ji_module *module, ji_expr condition) {
+    ji_loops *l = module->l;
+    if (!ji_map_at(l->arena, &module->assumptions, &condition, sizeof condition)->integer++)
+        JI_PUSH(l->arena, l->checks, (ji_size_check){.condition = condition});
+}

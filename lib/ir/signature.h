@@ -21,6 +21,7 @@ typedef struct ji_input_guard {
 typedef struct ji_signature {
     int32_t count;
     bool inputs_overlap; /* an updated input may share memory with another */
+    bool assumes_small;  /* its plan may refuse sizes that are too large for 32-bit indices */
     ji_input_guard inputs[];
 } ji_signature;
 

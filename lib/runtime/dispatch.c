@@ -2,10 +2,13 @@
 #include "runtime/profile.h"
 
 bool ji_variant_takes(const ji_variant *variant, const ji_request *r, ji_text *reason) {
-    if (variant->retired && reason)
-        ji_print(reason, "a weight was bound with other strides");
-    return !variant->retired && ji_guards_hold(variant->signature, &r->program->ports,
-                                               r->run->inputs, r->inputs_overlap, reason);
+    const char *refusal = variant->retired ? "a weight was bound with other strides" : NULL;
+    if (r->is_large && variant->signature->assumes_small)
+        refusal = "the sizes are too large for 32-bit indices";
+    if (refusal && reason)
+        ji_print(reason, "%s", refusal);
+    return !refusal && ji_guards_hold(variant->signature, &r->program->ports, r->run->inputs,
+                                      r->inputs_overlap, reason);
 }
 
 /* The link to the first variant that takes the request, or else the empty one at the end. */
@@ -33,7 +36,7 @@ static ji_variant *dispatch(const ji_request *r) {
     return variant;
 }
 
-ji_status ji_serve(const ji_request *r) {
+static ji_status serve_once(const ji_request *r) {
     ji_variant *variant = dispatch(r);
     if (!variant)
         return ji_last_status();
@@ -42,4 +45,14 @@ ji_status ji_serve(const ji_request *r) {
                                          : ji_execute(variant->executable, r->run, NULL, counts);
     ji_add_counts(r->program, counts);
     return status;
+}
+
+ji_status ji_serve(const ji_request *r) {
+    ji_status status = serve_once(r);
+    if (status != JI_TOO_LARGE)
+        return status;
+    ji_request large = *r;
+    large.is_large = true;
+    status = serve_once(&large);
+    return status == JI_TOO_LARGE ? ji_fail(JI_ERROR_SHAPE, "the sizes are too large") : status;
 }

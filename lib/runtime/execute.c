@@ -84,6 +84,8 @@ static ji_status operate(const execution *x, int32_t first, int32_t end) {
 }
 
 static ji_status fail_check(const execution *x, const ji_step *step) {
+    if (step->sizes.count == 0)
+        return JI_TOO_LARGE;
     char message[JI_ERROR_CAPACITY] = "";
     const int32_t *phrases = list_at(x, step->sizes);
     for (int32_t i = 0; i < step->sizes.count; i += 2) {

@@ -73,6 +73,9 @@ typedef struct ji_observer {
     void *context;
 } ji_observer;
 
+/* From ji_execute: the sizes fail a check with no message. Nothing has been done or recorded. */
+#define JI_TOO_LARGE ((ji_status)-1)
+
 /* Inputs and outputs are in their declared order, and the inputs have passed the guards.
  * Adds to `counts`, which is indexed by ji_counter. */
 ji_status ji_execute(ji_executable *e, const ji_run_spec *run, const ji_observer *observer,

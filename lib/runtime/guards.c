@@ -178,4 +178,5 @@ void ji_print_signature(ji_text *text, const ji_signature *signature) {
         ji_print(text, "\n");
     }
     ji_print(text, "%s", signature->inputs_overlap ? "inputs overlap\n" : "");
+    ji_print(text, "%s", signature->assumes_small ? "sizes are small\n" : "");
 }

@@ -32,7 +32,8 @@ typedef struct ji_plan_buffer {
 } ji_plan_buffer;
 
 typedef enum ji_step_kind {
-    JI_STEP_CHECK,   /* fails unless `value`. `sizes` is its message: text, register or -1, ... */
+    JI_STEP_CHECK,   /* fails unless `value`. `sizes` is its message: text, register or -1, ...
+                      * With no message it guards what a signature `assumes_small`. */
     JI_STEP_OUTPUT,  /* finds memory for the buffer, an output named `text` of the shape `sizes` */
     JI_STEP_RESERVE, /* finds `value` bytes for the buffer */
     JI_STEP_LAUNCH,  /* runs the entry `text`, which moves `value` bytes */

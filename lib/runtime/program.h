@@ -21,6 +21,7 @@ typedef struct ji_request {
     ji_program *program;
     const ji_run_spec *run;
     bool inputs_overlap;
+    bool is_large; /* a variant has refused it as JI_TOO_LARGE */
 } ji_request;
 
 /* What a program is made from: a graph, or a package. The runtime reaches the compiler only

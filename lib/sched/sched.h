@@ -52,6 +52,8 @@ struct ji_module {
     ji_loops *l;
     ji_text source;
     JI_ARRAY(ji_task) tasks; /* after ji_generate, in the order of their kernels */
+    bool assumes_small;      /* as the signature says */
+    ji_map assumptions;
 
     /* The fields from here on start as zeros, and serve the calls of jitind_ir.h. */
     uint64_t features;
@@ -62,6 +64,10 @@ struct ji_module {
 };
 
 /* ---- codegen/module.c */
+
+/* Has a run go to another variant unless a condition on the inputs' shapes holds. Only for a module
+ * that `assumes_small`. */
+void ji_assume_small(ji_module *module, ji_expr condition);
 
 /* Has the backend fill the module, and sees that it has left no kernel out. */
 void ji_generate(ji_module *module, const ji_backend *backend, const ji_settings *settings);

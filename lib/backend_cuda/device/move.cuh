@@ -16,11 +16,17 @@ template <class T, int side> struct ji_transposed_tile {
         const int row = threadIdx.x % (side / width) * width;
         const int first_col = threadIdx.x / (side / width);
         ji_packed<T, width> vectors[steps];
+        const auto load_each = [&](auto load) {
 #pragma unroll
-        for (int step = 0; step < steps; step++) {
-            const int col = first_col + step * (side / steps);
-            vectors[step].load(corner + col * col_step + row, col < cols ? rows - row : 0);
-        }
+            for (int step = 0; step < steps; step++) {
+                const int col = first_col + step * (side / steps);
+                load(vectors[step], corner + col * col_step + row, col < cols ? rows - row : 0);
+            }
+        };
+        if (ji_is_aligned(corner, width) && (col_step | rows) % width == 0)
+            load_each([](auto &to, const T *from, int count) { to.load_whole(from, count); });
+        else
+            load_each([](auto &to, const T *from, int count) { to.load(from, count); });
 #pragma unroll
         for (int step = 0; step < steps; step++) {
 #pragma unroll
