@@ -9,7 +9,7 @@ PACKAGE_SOURCES := $(filter-out %/__pycache__ %/_enums.py %/_builders.py %.so %.
 PACKAGE_GENERATED := $(PACKAGE)/_enums.py $(PACKAGE)/_builders.py
 EXTENSION_SOURCES := $(wildcard bindings/python/ext/*.c)
 EXTENSION_OBJECTS := $(EXTENSION_SOURCES:%.c=$(OBJ)/%.o)
-EXTENSION_AREAS := $(filter-out arrays graph module program tensor, \
+EXTENSION_AREAS := $(filter-out arrays graph module program reuse tensor, \
     $(basename $(notdir $(EXTENSION_SOURCES))))
 EXTENSION_GENERATED := $(GENERATED)/builders.inc $(GENERATED)/areas.inc
 EXTENSION_FLAGS = -I$(GENERATED) -isystem \

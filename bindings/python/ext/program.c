@@ -1,5 +1,6 @@
 /* Holds a ji_program and runs it, without the GIL except while it calls back into Python. */
 #include "capsules.h"
+#include "reuse.h"
 
 #include <jitind_ports.h>
 
@@ -13,6 +14,9 @@ typedef struct program_object {
     /* What jitind.devices.output_maker gave, for the library that last needed it. */
     const ji_py_exchange *makers_library;
     PyObject *makers[JI_F64 + 1];
+
+    bool reuses_outputs;
+    ji_py_kept kept;
 } program_object;
 
 static PyTypeObject *program_type;
@@ -83,6 +87,7 @@ static void destroy(PyObject *self) {
     ji_program_free(unwrap(self));
     forget_makers((program_object *)self);
     Py_XDECREF(((program_object *)self)->array_type);
+    Py_XDECREF(((program_object *)self)->kept.arrays);
     ji_py_free_object(self);
 }
 
@@ -98,6 +103,9 @@ typedef struct run {
     PyObject *array_type;
     const ji_py_exchange *library;
     PyObject *arrays; /* the tuple of outputs */
+
+    PyObject *spare_arrays; /* the latest call's outputs, or NULL */
+    ji_tensor **spares;     /* for each output, NULL or the tensor of the one that it may reuse */
 } run;
 
 /* This thread's, for its callbacks to see. */
@@ -137,20 +145,34 @@ static ji_tensor *make_array(const run *r, int32_t index, PyObject *maker, PyObj
     return array && PyTuple_SetItem(r->arrays, index, array) == 0 ? ji_py_to_tensor(array) : NULL;
 }
 
+static bool has_type(const ji_tensor *tensor, ji_dtype dtype, int32_t rank, const int64_t *shape) {
+    return ji_tensor_dtype(tensor) == dtype && ji_tensor_rank(tensor) == rank &&
+           !memcmp(ji_tensor_shape(tensor), shape, (size_t)rank * sizeof *shape);
+}
+
+static ji_tensor *make_tensor(const run *r, ji_dtype dtype, int32_t rank, const int64_t *shape) {
+    const ji_program *program = r->self->program;
+    return ji_tensor_create(&(ji_tensor_spec){.struct_size = sizeof(ji_tensor_spec),
+                                              .dtype = dtype,
+                                              .rank = rank,
+                                              .shape = shape,
+                                              .device = ji_program_device(program),
+                                              .device_index = ji_program_device_index(program)});
+}
+
 /* On a GPU, PyTorch's outputs are its own tensors, so that its allocator knows their streams. */
 static ji_tensor *allocate_output(void *context, int32_t index, ji_dtype dtype, int32_t rank,
                                   const int64_t *shape) {
     const run *r = context;
+    if (r->spares[index] && has_type(r->spares[index], dtype, rank, shape))
+        return ji_tensor_retain(r->spares[index]);
+    if (r->self->gpu < 0 || !r->library)
+        return make_tensor(r, dtype, rank, shape);
     PyGILState_STATE state = PyGILState_Ensure();
     PyObject *maker = maker_for(r, dtype);
     ji_tensor *tensor = NULL;
     if (maker == Py_None)
-        tensor = ji_tensor_create(&(ji_tensor_spec){.struct_size = sizeof(ji_tensor_spec),
-                                                    .dtype = dtype,
-                                                    .rank = rank,
-                                                    .shape = shape,
-                                                    .device = "cuda",
-                                                    .device_index = r->self->gpu});
+        tensor = make_tensor(r, dtype, rank, shape);
     else if (maker)
         tensor = make_array(r, index, maker, ji_py_tuple_of(rank, shape));
     Py_XDECREF(maker);
@@ -158,13 +180,20 @@ static ji_tensor *allocate_output(void *context, int32_t index, ji_dtype dtype, 
     return tensor;
 }
 
+static PyObject *take_array(const run *r, int32_t index) {
+    ji_tensor *tensor = r->spec.outputs[index];
+    if (tensor == r->spares[index])
+        return Py_NewRef(PyTuple_GetItem(r->spare_arrays, index));
+    r->spec.outputs[index] = NULL;
+    return ji_py_to_array(tensor, r->library);
+}
+
 /* Moves into the tuple those outputs that it does not hold yet. */
 static bool take_arrays(const run *r) {
     for (int32_t i = 0; i < r->spec.output_count; i++) {
         if (PyTuple_GetItem(r->arrays, i))
             continue;
-        PyObject *array = ji_py_to_array(r->spec.outputs[i], r->library);
-        r->spec.outputs[i] = NULL;
+        PyObject *array = take_array(r, i);
         if (!array || PyTuple_SetItem(r->arrays, i, array) < 0)
             return false;
     }
@@ -172,16 +201,21 @@ static bool take_arrays(const run *r) {
 }
 
 static bool launch(run *r) {
-    if (r->self->gpu >= 0 && r->library) {
+    program_object *self = r->self;
+    bool has_stream = self->gpu >= 0 && r->library;
+    if (has_stream && r->library->current_stream(kDLCUDA, self->gpu, &r->spec.stream) != 0)
+        return false;
+    if (self->reuses_outputs)
+        r->spare_arrays =
+            ji_py_take_spares(&self->kept, r->library, self->program, &r->spec, r->spares);
+    if (has_stream || r->spare_arrays) {
         r->spec.allocate = allocate_output;
         r->spec.context = r;
-        if (r->library->current_stream(kDLCUDA, r->self->gpu, &r->spec.stream) != 0)
-            return false;
     }
     const run *outer = running;
     running = r;
     PyThreadState *thread = PyEval_SaveThread();
-    ji_status status = ji_run_with(r->self->program, &r->spec);
+    ji_status status = ji_run_with(self->program, &r->spec);
     PyEval_RestoreThread(thread);
     running = outer;
     return status == JI_OK || ji_py_raise();
@@ -193,7 +227,7 @@ static PyObject *call(PyObject *self, PyObject *inputs, PyObject *keywords) {
     run r = {.self = (program_object *)self, .spec.struct_size = sizeof r.spec};
     r.spec.input_count = (int32_t)PyTuple_Size(inputs);
     r.spec.output_count = ji_program_output_count(unwrap(self));
-    int32_t count = r.spec.input_count + r.spec.output_count;
+    int32_t count = r.spec.input_count + 2 * r.spec.output_count;
     ji_tensor *few[FEW_TENSORS] = {0};
     ji_tensor **tensors =
         count <= FEW_TENSORS ? few : PyMem_Calloc((size_t)count, sizeof(ji_tensor *));
@@ -201,6 +235,7 @@ static PyObject *call(PyObject *self, PyObject *inputs, PyObject *keywords) {
         return PyErr_NoMemory();
     r.spec.inputs = tensors;
     r.spec.outputs = tensors + r.spec.input_count;
+    r.spares = r.spec.outputs + r.spec.output_count;
     r.arrays = PyTuple_New(r.spec.output_count);
     choose_library(&r, inputs);
     if (r.arrays &&
@@ -210,7 +245,19 @@ static PyObject *call(PyObject *self, PyObject *inputs, PyObject *keywords) {
         ji_tensor_free(tensors[i]);
     if (tensors != few)
         PyMem_Free(tensors);
+    if (r.self->reuses_outputs)
+        ji_py_keep(&r.self->kept, r.arrays, r.library, r.spec.stream);
+    Py_XDECREF(r.spare_arrays);
     return r.arrays;
+}
+
+static PyObject *reuse_outputs(PyObject *self, PyObject *arguments) {
+    int reuses = true;
+    if (!PyArg_ParseTuple(arguments, "|p", &reuses))
+        return NULL;
+    ((program_object *)self)->reuses_outputs = reuses;
+    Py_CLEAR(((program_object *)self)->kept.arrays);
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *return_as(PyObject *self, PyObject *type) {
@@ -246,18 +293,13 @@ static PyObject *copy_to_arrays(int32_t count, ji_tensor *const *tensors) {
     return tuple;
 }
 
-static bool are_alike(const ji_tensor *a, const ji_tensor *b) {
-    int32_t rank = ji_tensor_rank(a);
-    return ji_tensor_dtype(a) == ji_tensor_dtype(b) && rank == ji_tensor_rank(b) &&
-           !memcmp(ji_tensor_shape(a), ji_tensor_shape(b), (size_t)rank * sizeof(int64_t));
-}
-
 static bool store_result(PyObject *name, PyObject *result, ji_tensor *output) {
     PyObject *given = ji_py_wrap_tensor(ji_py_to_tensor(result));
     if (!given)
         return false;
     const ji_tensor *tensor = ji_py_unwrap_tensor(given);
-    if (!are_alike(tensor, output)) {
+    if (!has_type(tensor, ji_tensor_dtype(output), ji_tensor_rank(output),
+                  ji_tensor_shape(output))) {
         PyObject *due = ji_py_wrap_tensor(copy_tensor(output));
         if (due)
             ji_py_raise_as(JI_ERROR_CALLBACK, "extern %R returned %R where %R was declared", name,
@@ -321,6 +363,7 @@ static PyObject *bind(PyObject *self, PyObject *arguments) {
         PyArg_ParseTuple(arguments, "sO", &name, &array) ? ji_py_to_tensor(array) : NULL;
     if (!tensor)
         return NULL;
+    Py_CLEAR(((program_object *)self)->kept.arrays); /* the array may be one of them */
     PyThreadState *thread = PyEval_SaveThread();
     ji_status status = ji_program_bind(unwrap(self), name, tensor);
     PyEval_RestoreThread(thread);
@@ -383,6 +426,8 @@ static PyObject *count(PyObject *self, PyObject *arguments) {
 bool ji_py_add_program(PyObject *module) {
     static PyMethodDef methods[] = {
         {"bind", bind, METH_VARARGS, "bind(name, array) replaces a weight or a parameter."},
+        {"reuse_outputs", reuse_outputs, METH_VARARGS,
+         "reuse_outputs(on=True) lets each call write to the arrays that the one before returned."},
         {"_bind_extern", bind_extern, METH_O, NULL},
         {"_return_as", return_as, METH_O, NULL},
         {"_count", count, METH_VARARGS, NULL},
