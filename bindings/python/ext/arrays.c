@@ -182,12 +182,11 @@ static ji_tensor *from_number(ji_dtype dtype, const void *number) {
 
 /* PyTorch negates x.conj().imag lazily, and DLPack cannot say so. The parts of complex numbers are
  * never adjacent, which spares most arrays the question. */
-static bool is_negated(PyObject *object, const ji_tensor *tensor) {
-    for (int32_t axis = 0; axis < ji_tensor_rank(tensor); axis++)
-        if (ji_tensor_strides(tensor)[axis] == 1 && ji_tensor_shape(tensor)[axis] > 1)
+bool ji_py_is_negated(PyObject *object, int32_t rank, const int64_t *shape,
+                      const int64_t *strides) {
+    for (int32_t axis = 0; axis < rank; axis++)
+        if (strides[axis] == 1 && shape[axis] > 1)
             return false;
-    if (ji_tensor_dtype(tensor) < JI_F16)
-        return false;
     PyObject *answer = PyObject_CallMethod(object, "is_neg", NULL);
     bool negated = answer == Py_True;
     Py_XDECREF(answer);
@@ -215,7 +214,9 @@ ji_tensor *ji_py_to_tensor(PyObject *object) {
     if (PyFloat_Check(object))
         return from_number(JI_F64, &(double){PyFloat_AsDouble(object)});
     ji_tensor *tensor = from_dlpack(object);
-    if (!tensor || !is_negated(object, tensor))
+    if (!tensor || ji_tensor_dtype(tensor) < JI_F16 ||
+        !ji_py_is_negated(object, ji_tensor_rank(tensor), ji_tensor_shape(tensor),
+                          ji_tensor_strides(tensor)))
         return tensor;
     ji_tensor_free(tensor);
     ji_py_raise_as(JI_ERROR_UNSUPPORTED, "a tensor is negated lazily: call resolve_neg()");

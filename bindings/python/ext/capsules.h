@@ -24,7 +24,7 @@ struct ji_py_exchange {
     void *allocate;
     int (*from_object)(void *object, DLManagedTensorVersioned **managed);
     int (*to_object)(DLManagedTensorVersioned *managed, void **object);
-    void *view_object;
+    int (*view_object)(void *object, DLTensor *view); /* may be NULL */
     int (*current_stream)(int32_t device_type, int32_t device_index, void **stream);
 };
 

@@ -1,7 +1,8 @@
 /* What the parts of the extension share. A function that fails sets a Python exception.
  *
- * The files named below make the module jitind._native. Any other, NAME.c, is an area: it defines
- * `bool ji_py_add_NAME(PyObject *module)` to fill the module jitind._NAME, typed by _NAME.pyi. */
+ * The files named below and reuse.c make the module jitind._native. Any other, NAME.c, is an area:
+ * it defines `bool ji_py_add_NAME(PyObject *module)` to fill the module jitind._NAME, typed by
+ * _NAME.pyi. */
 #ifndef JI_PYTHON_NATIVE_H
 #define JI_PYTHON_NATIVE_H
 
@@ -38,8 +39,12 @@ const ji_py_exchange *ji_py_exchange_of(PyObject *type); /* NULL, and no excepti
 /* A new reference to a tensor over the object's memory, which keeps the object alive. */
 ji_tensor *ji_py_to_tensor(PyObject *object);
 
-/* Likewise for a tuple's items. The caller frees those that were made, even after a failure. */
+/* Likewise for a tuple's items. The caller frees those that were made, even after a
+ * failure. */
 bool ji_py_to_tensors(PyObject *tuple, int32_t count, ji_tensor **tensors);
+
+/* Whether a PyTorch tensor of floats with this layout is negated lazily. Sets no exception. */
+bool ji_py_is_negated(PyObject *object, int32_t rank, const int64_t *shape, const int64_t *strides);
 
 /* An array over the tensor's memory. Takes the caller's reference, even if it fails. */
 PyObject *ji_py_to_array(ji_tensor *tensor, const ji_py_exchange *library);

@@ -22,7 +22,6 @@ import jitind
 from jitind.torch.executable import Runner
 from jitind.torch.options import Options
 from jitind.torch.signature import Signature, Sizes
-from jitind.torch.source import Source
 from jitind.torch.tracing import Opaque, Trace, fake_tensor, new_fake_mode
 from jitind.torch.weights import can_freeze, refresh
 
@@ -102,12 +101,10 @@ class Capture:
     def _read_state(self) -> list[Any]:
         return [table.get(key) for table, key in self._slots]
 
-    def write_staleness(self, source: Source) -> str:
-        """An expression that is true once a tensor, a child or a mode has been replaced."""
-        entries = [*self._structure, *zip(self._slots, self.state, strict=True)]
-        name = source.name
-        tests = (f"{name(table)}.get({key!r}) is not {name(x)}" for (table, key), x in entries)
-        return " or ".join(tests) or "False"
+    def entries(self) -> tuple[object, ...]:
+        """For any_replaced, which then tells if a tensor, a child or a mode has been replaced."""
+        pairs = [*self._structure, *zip(self._slots, self.state, strict=True)]
+        return tuple(part for (table, key), x in pairs for part in (table, key, x))
 
     def freezable(self) -> list[int]:
         """Export's own constants are left out: they may share memory but not a version counter."""

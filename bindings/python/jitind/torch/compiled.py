@@ -20,10 +20,12 @@ from torch.utils._pytree import (
 )
 
 import jitind
+from jitind._watch import WithShortcuts, any_replaced, kinds_of
 from jitind.inspection import tracing_because
 from jitind.torch.capture import Capture, tracing_lock
 from jitind.torch.executable import Runner, build
 from jitind.torch.options import Options, read_options
+from jitind.torch.shortcuts import Shortcuts
 from jitind.torch.signature import Signature, Sizes
 from jitind.torch.source import Source, tuple_of
 
@@ -38,21 +40,23 @@ def compile(
     dynamic_shapes: Any = None,
     *,
     example_kwargs: Mapping[str, Any] | None = None,
+    reuse_outputs: bool = False,
     **options: Any,
 ) -> CompiledModel:
     """Compiles a module, an FX graph, an ExportedProgram or a function. See docs/pytorch.md.
 
     `example_inputs` is a tuple or a list of the positional arguments, or else the only one.
     `dynamic_shapes` is as for torch.export.export. The options are `freeze`, `implicit_fallbacks`
-    and the library's settings.
+    and the library's settings. With `reuse_outputs`, a call may overwrite the last one's results.
     """
     is_sequence = type(example_inputs) in (tuple, list)
     args = tuple(example_inputs) if is_sequence else (example_inputs,)
     chosen = read_options(options, freeze=True)
-    return CompiledModel(model, args, dict(example_kwargs or {}), dynamic_shapes, chosen)
+    kwargs = dict(example_kwargs or {})
+    return CompiledModel(model, args, kwargs, dynamic_shapes, chosen, reuse_outputs)
 
 
-class CompiledModel:
+class CompiledModel(WithShortcuts):
     """What jitind.compile returns. Call it as the model was called in the example."""
 
     def __init__(
@@ -62,11 +66,13 @@ class CompiledModel:
         kwargs: dict[str, Any],
         dynamic_shapes: Any,
         options: Options,
+        reuse_outputs: bool,
     ) -> None:
         self._capture = functools.partial(Capture, model, dynamic_shapes=dynamic_shapes)
-        self._options = options
+        self._dispatch = functools.partial(_Dispatcher, options, reuse_outputs)
         with tracing_lock:
-            self._model = _Dispatcher(self._capture(args, kwargs), options)
+            self._model = self._dispatch(self._capture(args, kwargs))
+        self._shortcuts = self._model.shortcuts
         self._model.choose(self._model.flatten(args, kwargs))
 
     @property
@@ -79,7 +85,7 @@ class CompiledModel:
         """Why each variant of each of those was compiled."""
         return [reason for program in self.programs for reason in program.reasons]
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def _call_in_full(self, /, *args: Any, **kwargs: Any) -> Any:
         model = self._model
         is_flat = not kwargs and len(args) == model.plain_count
         outputs = model.call(*(args if is_flat else model.flatten(args, kwargs)))
@@ -91,7 +97,8 @@ class CompiledModel:
                 self._model.write_call()
             else:
                 reason = "part of the model was replaced"
-                self._model = _Dispatcher(self._capture(args, kwargs), self._options, reason)
+                self._model = self._dispatch(self._capture(args, kwargs), reason)
+            self._shortcuts = self._model.shortcuts
         return self(*args, **kwargs)
 
 
@@ -123,45 +130,54 @@ class _Variant:
 class _Dispatcher:
     """Finds the variant for a call. Inputs are checked once, and then known by their key."""
 
-    def __init__(self, capture: Capture, options: Options, reason: str | None = None) -> None:
+    def __init__(
+        self, options: Options, reuse_outputs: bool, capture: Capture, reason: str | None = None
+    ) -> None:
         self.capture = capture
         self.programs: list[jitind.Program] = []
         self._first_reason = reason
         self._runners: dict[Hashable, Runner] = {}
         self._options = options
+        self._reuse_outputs = reuse_outputs
         self._variants: list[_Variant] = []
         self._inputs, self._outputs = capture.program.call_spec
         count = len(capture.signature.fakes)
         is_plain = self._inputs == tree_structure(((0,) * count, {}))
         self.plain_count = count if is_plain else None
+        source = Source(1)
+        self._nest = None if self._outputs.is_leaf() else source.returning(self._tree(source, "a0"))
         self.write_call()
 
+    def _tree(self, source: Source, outputs: str) -> str:
+        leaves = (f"{outputs}[{place}]" for place in range(self._outputs.num_leaves))
+        return _write_tree(source, self._outputs, leaves)
+
     def write_call(self) -> None:
-        """Makes `call`, from flat inputs to the model's outputs."""
+        """Makes `call`, from flat inputs to the model's outputs, for the state as it is now."""
+        self.shortcuts = Shortcuts(self.capture.entries(), {})
+        self._runners.clear()  # so that each is chosen again, and gets a route
         count = len(self.capture.signature.fakes)
         source = Source(count)
         self._key = source.returning(self._write_key(source))
         source = Source(count)
-        source.do(f"if {self.capture.write_staleness(source)}: return {source.name(_STALE)}")
+        is_stale = f"{source.name(any_replaced)}({source.name(self.shortcuts.entries)})"
+        source.do(f"if {is_stale}: return {source.name(_STALE)}")
         source.do(f"try: run = {source.name(self._runners)}[{self._write_key(source)}]")
         source.do("except (KeyError, AttributeError, TypeError): run = None")
         choice = f"run or {source.name(self.choose)}({tuple_of(source.parameters)})"
         arguments = tuple_of([*map(source.name, self.capture.state), *source.parameters])
         outputs = source.let(f"({choice}){arguments}")
-        leaves = (f"{outputs}[{place}]" for place in range(self._outputs.num_leaves))
-        self.call = source.returning(_write_tree(source, self._outputs, leaves))
+        self.call = source.returning(self._tree(source, outputs))
 
     def _write_key(self, source: Source) -> str:
         """The gradients wanted, the autocast dtype, and all that the signature checks."""
         name = source.name
-        tensors, kinds = list(map(name, self.capture.state)), []
-        for x, fake in zip(source.parameters, self.capture.signature.fakes, strict=True):
-            if isinstance(fake, torch.Tensor):
-                tensors.append(x)
-            kinds.append(
-                f"{x}.shape, {x}.dtype, {x}.is_neg()" if torch.is_tensor(fake) else f"repr({x})"
-            )
-        wanted = tuple_of(f"{x}.requires_grad" for x in tensors)
+        pairs = list(zip(source.parameters, self.capture.signature.fakes, strict=True))
+        tensors = [x for x, fake in pairs if torch.is_tensor(fake)]
+        slowly = tuple_of(f"{x}.shape, {x}.dtype, {x}.is_neg()" for x in tensors)
+        kinds = [f"{name(kinds_of)}({tuple_of(tensors)}) or {slowly}"]
+        kinds += [f"repr({x})" for x, fake in pairs if not torch.is_tensor(fake)]
+        wanted = tuple_of(f"{x}.requires_grad" for x in [*map(name, self.capture.state), *tensors])
         gradients = f"{name(torch.is_grad_enabled)}() and {wanted}"
         autocast = f"{name(torch._C._is_any_autocast_enabled)}() and {name(_autocast)}()"
         return tuple_of([gradients, autocast, *kinds])
@@ -200,13 +216,25 @@ class _Dispatcher:
                     variant = self._trace(inputs, sizes, mode, fixed | small)
             if len(self._runners) == _MOST_REMEMBERED_SHAPES:
                 self._runners.clear()
+                self.shortcuts.routes.clear()
             self._runners[key] = variant.run
+            if gradients is False and not autocast:
+                self._add_route(variant.run, inputs)
         return variant.run
+
+    def _add_route(self, run: Runner, inputs: Sequence[Any]) -> None:
+        direct, kinds = getattr(run, "direct", None), kinds_of(tuple(inputs))
+        if direct and kinds is not None and self.plain_count is not None:
+            route = direct.route(self.capture.state, len(inputs), self._nest)
+            if route:
+                self.shortcuts.routes[kinds] = route
 
     def _trace(self, inputs: Sequence[Any], sizes: Sizes, mode: _Mode, fixed: set[Any]) -> _Variant:
         state, options = self.capture.state, self._options
         frozen = self.capture.freezable() if options.freeze else []
-        build_inference = functools.partial(build, options=options, examples=state, frozen=frozen)
+        build_inference = functools.partial(
+            build, options=options, examples=state, frozen=frozen, reuse_outputs=self._reuse_outputs
+        )
         reason = self._first_reason
         if self._variants:
             reason = self._variants[-1].why_not(mode, sizes, self.capture.signature)

@@ -19,6 +19,7 @@ from jitind.torch.fallbacks import Fallbacks
 from jitind.torch.inputs import Inputs
 from jitind.torch.options import Options
 from jitind.torch.outputs import RESULTS, Outputs
+from jitind.torch.shortcuts import Direct
 from jitind.torch.source import Source, tuple_of
 from jitind.torch.weights import FrozenWeights
 
@@ -31,10 +32,12 @@ def build(
     options: Options,
     examples: Sequence[Any] = (),
     frozen: Collection[int] = (),
+    reuse_outputs: bool = False,
 ) -> Runner:
     """The graph is functional, but for a last `copy_` into each argument that it updates.
 
     The arguments at the places in `frozen` become weights, and `examples` holds their values.
+    The runner's attribute `direct` is a Direct, or None.
     """
     graph = torch.fx.Graph()
     returned = tree_leaves(graph.graph_copy(module.graph, {}))
@@ -59,16 +62,22 @@ def build(
     for place, value in zip(updated, values[len(outputs.computed) :], strict=True):
         inputs.update(place, value)
 
-    source = Source(len(placeholders))
+    source, direct = Source(len(placeholders)), None
     if values or _has_assertions(graph):
         program = g.compile(**settings)
         program.return_as(torch.Tensor)
+        program.reuse_outputs(reuse_outputs)
         for name, function in fallbacks.functions.items():
             program.bind_extern(name, function)
-        if inputs.weight_names:
-            FrozenWeights(program, inputs.weight_names, examples).write_check(source)
+        held = FrozenWeights(program, inputs.weight_names, examples) if weights else None
+        if held:
+            held.write_check(source)
         _write_run(source, program, inputs, updated)
-    return source.returning(f"[{', '.join(outputs.write(source, device))}]")
+        if not updated and inputs.are_direct() and outputs.are_direct(device):
+            direct = Direct(program, inputs.passed, list(weights), held)
+    run = source.returning(f"[{', '.join(outputs.write(source, device))}]")
+    vars(run)["direct"] = direct
+    return run
 
 
 def _has_assertions(graph: torch.fx.Graph) -> bool:

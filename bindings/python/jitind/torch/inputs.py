@@ -72,6 +72,11 @@ class Inputs:
             raise jitind.UnsupportedError(where)
         self._g.update(self._declared[place], value)
 
+    def are_direct(self) -> bool:
+        """Whether the program takes the arguments that are passed, just as they come."""
+        fakes = (self._nodes[place].meta["val"] for place in self.passed)
+        return not self.has_seed and not any(is_stray(fake, self._device) for fake in fakes)
+
     def write(self, source: Source) -> list[str]:
         """An expression for each input but the seed."""
 

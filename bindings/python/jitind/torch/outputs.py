@@ -78,6 +78,13 @@ class Outputs:
             else:
                 g.output(node.name, g.cast(value, scalar_dtype(fake)))
 
+    def are_direct(self, device: torch.device) -> bool:
+        """Whether the program's outputs are the graph's, just as they come."""
+        fakes = [node.meta["val"] for node in self.computed]
+        return self.computed == list(self._outputs) and not any(
+            is_stray(fake, device) or _restored("", fake) for fake in fakes
+        )
+
     def write(self, source: Source, device: torch.device) -> list[str]:
         """Writes the steps, and returns an expression for each of the graph's outputs."""
         names = {node: source.parameters[place] for node, place in self._arguments.items()}

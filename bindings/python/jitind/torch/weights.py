@@ -12,6 +12,7 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import jitind
+from jitind._watch import stamp_of
 from jitind.torch.alignment import aligned
 from jitind.torch.source import Source, tuple_of
 
@@ -23,10 +24,6 @@ def can_freeze(tensor: object) -> bool:
     """Whether a change would show: a tensor made in inference mode has no version counter."""
     plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
     return isinstance(tensor, torch.Tensor) and plain and not tensor.is_inference()
-
-
-def _stamp(tensors: Iterable[torch.Tensor]) -> tuple[int, ...]:
-    return tuple(part for t in tensors for part in (t._version, t.data_ptr()))
 
 
 def _memory(tensors: Iterable[torch.Tensor]) -> set[int]:
@@ -55,14 +52,13 @@ class FrozenWeights:
         # While their memory is held, no other tensor can come to have its address.
         self._held = [tensor.untyped_storage() for tensor in tensors]
         self.memory = _memory(tensors)
-        self.stamp: tuple[int, ...] | None = _stamp(tensors)
+        self.stamp: bytes | None = stamp_of(tuple(tensors))
 
     def write_check(self, source: Source) -> None:
         """Has a function of all the arguments rebind the weights where they have changed."""
-        names = [source.parameters[place] for place in self._names]
-        stamp = tuple_of(f"{name}._version, {name}.data_ptr()" for name in names)
+        tensors = source.let(tuple_of(source.parameters[place] for place in self._names))
         me = source.name(self)
-        source.do(f"if {stamp} != {me}.stamp: {me}.rebind({tuple_of(names)})")
+        source.do(f"if {source.name(stamp_of)}({tensors}) != {me}.stamp: {me}.rebind({tensors})")
 
     def rebind(self, tensors: Sequence[torch.Tensor]) -> None:
         for name, tensor in zip(self._names.values(), tensors, strict=True):
