@@ -175,6 +175,7 @@ static ji_onnx_term *concat_known(ji_onnx_call *c, ji_onnx_terms parts, int32_t 
 }
 
 ji_onnx_term *ji_onnx_concat(ji_onnx_call *c, ji_onnx_terms parts, int32_t axis) {
+    JI_ASSERT(c->arena, parts.items && parts.count > 0);
     for (int32_t i = 0; i < parts.count; i++)
         ji_onnx_need_same_dtype(c, parts.items[0], parts.items[i]);
     ji_onnx_term *known = parts.count == 1 ? parts.items[0] : concat_known(c, parts, axis);

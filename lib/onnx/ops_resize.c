@@ -234,9 +234,10 @@ void ji_onnx_build_resize(ji_onnx_call *c) {
         r.axis = (int32_t)axes.items[i];
         r.ones_after = shape.rank - 1 - r.axis;
         r.from = shape.sizes[r.axis];
-        for (int32_t end = 0; crops && end < 2; end++)
+        for (int32_t end = 0; region.items && end < 2; end++)
             r.crop[end] = region.items[end * axes.count + i];
-        if (scales.count) {
+        if (!sizes.items) {
+            JI_ASSERT(c->arena, scales.items);
             ji_onnx_require(c, scales.items[i] > 0, "a scale is not positive");
             r.shrinks = scales.items[i] < 1;
             r.scale = ji_size_real(g, scales.items[i]);
@@ -249,7 +250,7 @@ void ji_onnx_build_resize(ji_onnx_call *c) {
             r.to = sizes.items[i];
             r.scale = ji_size_div(g, r.to, r.from);
         }
-        bool is_kept = scales.count ? scales.items[i] == 1 : r.to == r.from && !common;
+        bool is_kept = !sizes.items ? scales.items[i] == 1 : r.to == r.from && !common;
         if (!is_kept || r.crop[0] != 0 || r.crop[1] != 1)
             x = resize_axis(&r, x, &outside);
     }

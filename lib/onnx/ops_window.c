@@ -329,7 +329,7 @@ void ji_onnx_build_max_unpool(ji_onnx_call *c) {
         ji_size full = uncropped_length(g, &w, i, shape.sizes[2 + i]);
         shape.sizes[2 + i] = ji_size_sub(g, full, w.before[i] + w.after[i]);
     }
-    for (int32_t i = 0; i < wanted.count; i++)
+    for (int32_t i = 0; wanted.items && i < shape.rank; i++)
         shape.sizes[i] = wanted.items[i];
     ji_size count = ji_onnx_product(c, shape.rank, shape.sizes);
     ji_value zeros = ji_full(g, 1, &count, ji_int(g, 0), c->inputs[0]->dtype);

@@ -140,7 +140,7 @@ def count_plain(results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", default=["*"], help="such as 'conv*'")
-    parser.add_argument("-v", "--verbose", action="store_true", help="say why each was refused")
+    parser.add_argument("-v", "--verbose", action="store_true", help="list refused and faulty tests")
     parser.add_argument("--device", default="CPU")
     parser.add_argument("--form", choices=FORMS, default="given")
     parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
@@ -149,7 +149,7 @@ def main():
         return work(options.form, options.device)
     results = run(names_matching(options.patterns), options.form, options.device)
     for name, (outcome, reason) in results.items():
-        if outcome != "passed" and (outcome != "refused" or options.verbose):
+        if outcome in ("wrong", "crashed") or (options.verbose and outcome != "passed"):
             print(f"{outcome}: {name}: {reason}")
     everything = collections.Counter(outcome for outcome, _ in results.values())
     for title, counts in ("plain tensor types", count_plain(results)), ("all", everything):

@@ -1,5 +1,7 @@
 """Files as exporters write them, the options of an import, its errors, and the backend."""
 
+import json
+import re
 import subprocess
 import sys
 
@@ -187,6 +189,12 @@ def test_odd_names_stay_text(tmp_path):
     program = assert_agrees(model, normal(3, 12), program=imported.compile(dump=str(tmp_path)))
     assert (program.input_names, program.output_names) == ((x,), (y,))
     assert x not in program.sources[0]
+    outside_strings = re.sub(r'"(\\.|[^"\\])*"', "", program.to_dot())
+    assert not re.search('"|#error|é', outside_strings)
+    with jitind.profile() as profile:
+        program(normal(3, 12))
+    profile.save_trace(tmp_path / "trace.json")
+    assert json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     dumps = [path.read_text() for path in tmp_path.rglob("*") if path.is_file()]
     assert dumps
     assert not any(x in text for text in dumps)

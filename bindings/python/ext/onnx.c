@@ -80,7 +80,7 @@ static PyObject *load(PyObject *Py_UNUSED(module), PyObject *arguments) {
     bool is_ready = read_path(path_bytes, &path) && read_path(folder_bytes, &spec.data_folder) &&
                     read_lists(dims, values, &l, &spec);
     PyObject *graph = is_ready ? import(path, &data, &spec) : NULL;
-    for (int32_t i = 0; i < spec.value_count; i++)
+    for (int32_t i = 0; l.values && i < spec.value_count; i++)
         ji_tensor_free(l.values[i]);
     void *memory[] = {l.dim_names, l.minimums, l.maximums, l.value_names, l.values};
     for (size_t i = 0; i < sizeof memory / sizeof *memory; i++)
