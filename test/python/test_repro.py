@@ -150,7 +150,7 @@ def gpt2(dtype=torch.float32):
 def test_a_bad_op_in_gpt2_is_minified_to_itself(tmp_path, level):
     model, tokens = gpt2()
     report = fail_and_minify(lambda: watched(model, tmp_path, level)(tokens), tmp_path, level)
-    print("\n{nodes_before} nodes to {nodes} in {replays} replays, {seconds:.1f} s".format(**report))
+    print("\n{nodes_before} nodes to {nodes} in {replays} runs, {seconds:.1f} s".format(**report))
     assert ops_of(report) == ["input", "relu", "output"]
 
 
