@@ -140,7 +140,7 @@ def count_plain(results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", default=["*"], help="such as 'conv*'")
-    parser.add_argument("-v", "--verbose", action="store_true", help="list refused and faulty tests")
+    parser.add_argument("-v", "--verbose", action="store_true", help="list all that do not pass")
     parser.add_argument("--device", default="CPU")
     parser.add_argument("--form", choices=FORMS, default="given")
     parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
