@@ -30,7 +30,7 @@ class Encoder(torch.nn.Module):
 
 def main(folder: str, name: str = "sentence-transformers/all-MiniLM-L6-v2") -> None:
     encoder, tokenizer = Encoder(name).eval(), AutoTokenizer.from_pretrained(name)
-    cases = {}
+    cases: dict[str, torch.Tensor] = {}
     for number, (batch, length) in enumerate(SHAPES):
         texts = (
             [TEXT * (1 + row * 9) for row in reversed(range(batch))] if batch > 1 else [TEXT * 40]

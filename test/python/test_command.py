@@ -199,14 +199,16 @@ def test_a_terminal_gets_progress_that_is_erased():
 
 
 def test_a_failed_write_to_stdout_is_an_error():
-    with open("/dev/full", "w") as full:
+    with pathlib.Path("/dev/full").open("w") as full:
         assert call("inspect", "layer", stdout=full).returncode == IO
 
 
 # ---- run
 
 
-@pytest.mark.parametrize("code", "b1 i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split())
+@pytest.mark.parametrize(
+    "code", ["b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
+)
 def test_every_form_of_npy_comes_back_as_numpy_writes_it(code):
     clean = (RANDOM.random((2, 3, 4)) * 100 - (code[0] in "if") * 50).astype(code)
     np.save("clean.npy", clean)
@@ -216,7 +218,7 @@ def test_every_form_of_npy_comes_back_as_numpy_writes_it(code):
         (clean.astype(">" + code), (3, 0)),
     ]
     for array, version in forms:
-        with open("x.npy", "wb") as file:
+        with pathlib.Path("x.npy").open("wb") as file:
             np.lib.format.write_array(file, array, version)
         (y,) = ask("run", save_graph(identity), "x.npy", "-o", "y.npy")["outputs"]
         assert pathlib.Path("y.npy").read_bytes() == pathlib.Path("clean.npy").read_bytes()
@@ -224,7 +226,9 @@ def test_every_form_of_npy_comes_back_as_numpy_writes_it(code):
         np.testing.assert_allclose([*y["first"], y["min"], y["max"], y["mean"]], due, rtol=1e-8)
 
 
-@pytest.mark.parametrize("text", "0.1 -2049.5 65519 65520 1e-7 2e-8 -0 6.1e-5 inf".split())
+@pytest.mark.parametrize(
+    "text", ["0.1", "-2049.5", "65519", "65520", "1e-7", "2e-8", "-0", "6.1e-5", "inf"]
+)
 def test_a_number_is_rounded_to_its_inputs_dtype(text):
     save_graph(lambda g: g.output("y", g.input("x", jitind.f16, "")))
     succeed("run", "graph", f"x={text}", "-o", "y.npy")
@@ -303,7 +307,7 @@ def test_code_is_made_with_no_weights_at_hand():
     succeed("compile", "layer", "-t", "cpu:baseline", "--omit-weights", "--weights-out", "later")
     assert "digraph" in succeed("inspect", "layer.jip", "--dot")
     assert_fails(IO, "missing its weights", "run", "layer.jip", "x.npy")
-    os.rename("weights", "later")
+    pathlib.Path("weights").rename("later")
     succeed("run", "layer.jip", "x.npy", "-o", "y.npy")
     np.testing.assert_allclose(np.load("y.npy"), Y, atol=1e-5)
 
@@ -316,7 +320,7 @@ def test_a_damaged_package_is_refused(package):
 def test_a_missing_toolchain_is_named():
     options = "-t", "windows-x86_64", "--set", "cc_windows=/absent/cc"
     assert_fails(COMPILE, "mingw", "compile", "layer", "-w", "weights", *options)
-    assert sorted(os.listdir()) == ["layer", "weights", "x.npy"]
+    assert sorted(map(str, pathlib.Path().iterdir())) == ["layer", "weights", "x.npy"]
 
 
 def test_inspect_describes_graphs_and_packages_alike(package):

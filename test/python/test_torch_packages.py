@@ -179,7 +179,7 @@ def test_a_cuda_package_takes_arrays_from_either_side(tmp_path, traced_on):
 def test_a_guard_that_only_picks_a_kernel_refuses_nothing():
     model = nn.Conv2d(3, 4, 3).eval()
     package = recorded(model, torch.randn(2, 3, 8, 8), shapes=({0: BATCH},))
-    for x in map(lambda batch: torch.randn(batch, 3, 8, 8), (1, 15, 16)):
+    for x in (torch.randn(batch, 3, 8, 8) for batch in (1, 15, 16)):
         assert_same(package(x), model(x))
 
 
@@ -197,7 +197,7 @@ def test_a_branch_on_a_size_is_checked():
 def test_a_size_of_one_is_refused_where_it_would_be_squeezed():
     package = recorded(lambda x: x.squeeze(), torch.ones(3, 1), shapes=({0: BATCH},))
     assert package(torch.ones(2, 1)).shape == (2,)
-    with pytest.raises(jitind.ShapeError, match="traced for .*batch"):
+    with pytest.raises(jitind.ShapeError, match=r"traced for .*batch"):
         package(torch.ones(1, 1))
 
 

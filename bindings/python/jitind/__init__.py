@@ -1,7 +1,7 @@
 """jitind: a tensor compiler that lives inside your process. See docs/python.md."""
 
 import importlib
-import os
+import pathlib
 from typing import Any
 
 from jitind import _native
@@ -126,4 +126,4 @@ def compile(model: Any, example_inputs: Any, dynamic_shapes: Any = None, **optio
 
 def get_include() -> str:
     """The folder of the C headers, which is all that building a plug-in needs."""
-    return os.path.join(os.path.dirname(__file__), "include")
+    return str(pathlib.Path(__file__).with_name("include"))

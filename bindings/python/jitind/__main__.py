@@ -1,6 +1,7 @@
 """The `jitind` command that pip installs: hands this process over to the one written in C."""
 
 import os
+import pathlib
 import signal
 import sys
 
@@ -9,7 +10,7 @@ def main() -> None:
     # Python ignores these, and a program that it starts would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.execv(os.path.join(os.path.dirname(__file__), "jitind"), ["jitind", *sys.argv[1:]])
+    os.execv(pathlib.Path(__file__).with_name("jitind"), ["jitind", *sys.argv[1:]])
 
 
 if __name__ == "__main__":

@@ -72,12 +72,12 @@ def _take(node: Node, given: Any, place: str, inputs: list[Any]) -> None:
             fixed = node["constant"]
             raise ArgumentError(f"{place} is {given!r}, but was fixed at {fixed!r} by tracing")
     elif "dict" in node or "record" in node:
-        fields = node.get("dict", node.get("fields"))
+        fields = node["dict" if "dict" in node else "fields"]
         values = _read_fields(given, [key for key, _ in fields], place, "record" in node)
         for (key, child), value in zip(fields, values, strict=True):
             _take(child, value, f"{place}[{key!r}]", inputs)
     else:
-        children = node.get("tuple", node.get("list"))
+        children = node["tuple" if "tuple" in node else "list"]
         if not isinstance(given, tuple | list):
             raise DTypeError(f"{place} is {type(given).__name__} where the model takes a sequence")
         if len(given) != len(children):
@@ -111,7 +111,7 @@ def make_result(node: Node, outputs: Sequence[Any]) -> Any:
         return tuple(make_result(child, outputs) for child in node["tuple"])
     if "list" in node:
         return [make_result(child, outputs) for child in node["list"]]
-    pairs = node.get("dict", node.get("fields"))
+    pairs = node["dict" if "dict" in node else "fields"]
     fields = {key: make_result(child, outputs) for key, child in pairs}
     return fields if "dict" in node else _make_record(node, fields)
 

@@ -103,7 +103,9 @@ class Inputs:
         name = self._nodes[place].name
         terms = [expression(size) for size in fake.shape]
         shape = [str(t) if t.is_Atom else f"{name}_{axis}" for axis, t in enumerate(terms)]
-        value = self.values[place] = self._g.input(name, checked_dtype(name, fake), ", ".join(shape))
+        value = self.values[place] = self._g.input(
+            name, checked_dtype(name, fake), ", ".join(shape)
+        )
         self.passed.append(place)
         for term, size in zip(terms, value.shape, strict=True):
             if term.is_Symbol:

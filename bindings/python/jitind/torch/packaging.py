@@ -186,7 +186,9 @@ class _Recording:
         """Weights have the names that the state_dict gives them. Tied ones have the first."""
         specs = self._capture.program.graph_signature.input_specs
         values: dict[int, Value] = {}
-        used = {id(x) for x, node in zip(self._capture.state, placeholders) if node.users}
+        used = {
+            id(x) for x, node in zip(self._capture.state, placeholders, strict=False) if node.users
+        }
         for tensor, spec in zip(self._capture.state, specs, strict=False):
             if id(tensor) in values or id(tensor) not in used:
                 continue
