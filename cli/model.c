@@ -82,6 +82,16 @@ static cli_exit read_model(cli_model *model, const ranges *r) {
     return model->package || model->graph ? CLI_OK : cli_fail_in_library();
 }
 
+/* For the CPU, so that a model can be described or packaged where the settings' device is not. */
+static ji_program *describe(ji_graph *graph) {
+    ji_settings *settings = ji_settings_new();
+    bool is_set = settings && ji_settings_set(settings, "device", "cpu") == JI_OK &&
+                  ji_settings_set(settings, "device_index", "0") == JI_OK;
+    ji_program *program = is_set ? ji_compile_with(graph, settings) : NULL;
+    ji_settings_free(settings);
+    return program;
+}
+
 static cli_exit open_model(const cli_arguments *arguments, bool chooses_sizes, cli_model *model) {
     ranges r = {0};
     cli_exit code = read_ranges(arguments, chooses_sizes, &r);
@@ -95,10 +105,10 @@ static cli_exit open_model(const cli_arguments *arguments, bool chooses_sizes, c
     const char *weights = cli_value(arguments, "weights");
     if (weights && !(model->weights = ji_safetensors_open(weights)))
         return cli_fail_in_library();
-    if (model->graph && !(model->program = ji_compile(model->graph)))
+    if (model->graph && !(model->description = describe(model->graph)))
         return cli_fail_in_library();
     model->ports =
-        model->package ? ji_package_ports(model->package) : ji_program_ports(model->program);
+        model->package ? ji_package_ports(model->package) : ji_program_ports(model->description);
     model->lacks_weights = model->kind == CLI_FILE_GRAPH && !weights && model->ports->weight_count;
     model->inputs = cli_new_tensors(model->ports->input_count);
     return cli_match_inputs(&model->sources, model->ports, model->inputs);
@@ -112,6 +122,7 @@ cli_exit cli_with_model(const cli_arguments *arguments, bool chooses_sizes,
         code = work(arguments, &model);
     cli_free_tensors(model.ports ? model.ports->input_count : 0, model.inputs);
     ji_program_free(model.program);
+    ji_program_free(model.description);
     ji_graph_free(model.graph);
     ji_package_free(model.package);
     ji_safetensors_free(model.weights);
@@ -124,11 +135,15 @@ cli_exit cli_with_model(const cli_arguments *arguments, bool chooses_sizes,
 cli_exit cli_use_graph(cli_model *model, bool needs_weights) {
     if (model->graph)
         return CLI_OK;
-    model->graph = needs_weights ? ji_package_graph(model->package, model->weights)
-                                 : ji_graph_from_text(ji_package_graph_text(model->package));
-    model->lacks_weights = !needs_weights && !model->weights && model->ports->weight_count;
-    model->program = model->graph ? ji_compile(model->graph) : NULL;
-    return model->program ? CLI_OK : cli_fail_to_fit();
+    model->lacks_weights = !model->weights && model->ports->weight_count;
+    if (model->lacks_weights && needs_weights) {
+        model->weights = ji_package_weights(model->package);
+        if (!model->weights)
+            return cli_fail_to_fit();
+        model->lacks_weights = false;
+    }
+    model->graph = ji_graph_from_text(ji_package_graph_text(model->package));
+    return model->graph ? CLI_OK : cli_fail_in_library();
 }
 
 cli_exit cli_require_weights(const cli_model *model) {
@@ -142,11 +157,12 @@ cli_exit cli_require_weights(const cli_model *model) {
 
 cli_exit cli_load_model(cli_model *model) {
     cli_progress(0, 0, "loading %s", model->path);
-    if (!model->program)
-        model->program = ji_package_load(model->package, model->weights, NULL);
-    else if (model->weights && ji_program_bind_all(model->program, model->weights) != JI_OK)
+    model->program = model->graph ? ji_compile(model->graph)
+                                  : ji_package_load(model->package, model->weights, NULL);
+    bool needs_binding = model->program && model->graph && model->weights;
+    if (!model->program || (needs_binding && ji_program_bind_all(model->program, model->weights)))
         return cli_fail_to_fit();
-    return model->program ? CLI_OK : cli_fail_to_fit();
+    return CLI_OK;
 }
 
 cli_exit cli_run_model(const cli_model *model, ji_tensor **outputs) {

@@ -21,11 +21,12 @@ typedef struct cli_model {
     double opened_at; /* by cli_now */
     cli_file_kind kind;
     cli_sources sources;     /* the operands after the model */
-    ji_safetensors *weights; /* from --weights, or NULL */
+    ji_safetensors *weights; /* from --weights, or a package's for its graph; or NULL */
     bool lacks_weights;      /* its graph names some, and has no tensors for them */
     ji_package *package;
-    ji_graph *graph;     /* a package has none until cli_use_graph */
-    ji_program *program; /* likewise, or until cli_load_model */
+    ji_graph *graph;         /* a package has none until cli_use_graph */
+    ji_program *description; /* holds a graph's ports, and never runs */
+    ji_program *program;     /* NULL until cli_load_model */
     const ji_ports *ports;
     ji_tensor **inputs; /* one for each of the ports' inputs; NULL where it has no source */
 } cli_model;
@@ -35,7 +36,7 @@ typedef struct cli_model {
 cli_exit cli_with_model(const cli_arguments *arguments, bool chooses_sizes,
                         cli_exit (*work)(const cli_arguments *arguments, cli_model *model));
 
-/* Gives a package its graph, and a program that compiles that. */
+/* Gives a package its graph, to use in place of its code. */
 cli_exit cli_use_graph(cli_model *model, bool needs_weights);
 
 cli_exit cli_require_weights(const cli_model *model);

@@ -10,6 +10,7 @@ import subprocess
 import jitind
 import numpy as np
 import pytest
+from plugins import EXTENSION
 
 COMMAND = pathlib.Path(jitind.__file__).with_name("jitind")
 USAGE, IO, FORMAT, UNSUPPORTED, COMPILE, MISFIT, RUN = range(2, 9)
@@ -310,6 +311,25 @@ def test_code_is_made_with_no_weights_at_hand():
     pathlib.Path("weights").rename("later")
     succeed("run", "layer.jip", "x.npy", "-o", "y.npy")
     np.testing.assert_allclose(np.load("y.npy"), Y, atol=1e-5)
+
+
+def test_weights_of_every_kind_follow_a_model_to_a_device(package):
+    if not EXTENSION.exists():
+        pytest.skip(f"there is no {EXTENSION}: `make examples` builds it")
+
+    def build(g):
+        g.output("y", g.relu(g.linear(g.input("x", jitind.f32, "3, 10"), g.parameter("w", W))))
+
+    there = "--set", f"plugins={EXTENSION}", "--set", "device=extension"
+    succeed("compile", save_graph(build), "-w", "weights", "-t", "cpu:baseline", *there)
+    for model in ([package, "--jit"], ["graph.jip", "--jit"], ["graph", "-w", "weights"]):
+        succeed("run", *model, "x.npy", "-o", "y.npy", *there)
+        np.testing.assert_allclose(np.load("y.npy"), Y, atol=1e-5)
+    assert ask("bench", "layer", "--runs", "1", *there)["device"] == "extension"
+
+
+def test_a_model_is_described_without_its_device():
+    assert ask("inspect", "layer", "--set", "device=cuda", "--set", "nvrtc=/absent")["inputs"]
 
 
 def test_a_damaged_package_is_refused(package):

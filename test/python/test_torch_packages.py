@@ -68,6 +68,13 @@ def recorded(model, *args, shapes=None):
     return jitind.Package(g.compile(), None, call)
 
 
+def command(*words):
+    line = [sys.executable, "-m", "jitind", *words]
+    done = subprocess.run(line, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
 # ---- Whole packages
 
 
@@ -164,13 +171,13 @@ def test_a_cuda_package_takes_arrays_from_either_side(tmp_path, traced_on):
     assert_same((y.cpu(), rows), due)
 
     np.save(tmp_path / "x.npy", x.numpy())
-    command, words = [sys.executable, "-m", "jitind"], [path, tmp_path / "x.npy", "calls=7"]
-    subprocess.run([*command, "run", *words, "-o", tmp_path], check=True)
+    words = path, tmp_path / "x.npy", "calls=7"
+    command("run", *words, "-o", tmp_path)
     assert_same(torch.from_numpy(np.load(tmp_path / "output.0.npy")), due[0])
     assert np.load(tmp_path / "calls.npy").tolist() == [8]
     for options in ([], ["--jit", "--set", "device=cuda"]):
-        report = subprocess.check_output([*command, "bench", *words, "-n", "3", "-p", *options])
-        assert b"device     cuda" in report and b"relu" in report
+        report = command("bench", *words, "-n", "3", "-p", *options)
+        assert "device     cuda" in report and "relu" in report
 
 
 # ---- What a trace assumes
