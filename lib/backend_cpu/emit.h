@@ -45,6 +45,7 @@ typedef struct ji_statement {
     ji_tile_value *result;
     int32_t operand_count;
     ji_tile_value **operands;
+    uint32_t numbers; /* a bit for each operand of which only the first element counts */
     bool is_arithmetic;
     bool is_formula; /* arithmetic that a C compiler vectorises only in a run */
     bool has_target; /* arithmetic whose result was declared earlier */
@@ -61,13 +62,15 @@ typedef struct ji_function {
     ji_expr col;
     const ji_scalar *product; /* in an epilogue: the scalar that the block holds */
     ji_map natural_stages;
+    ji_map uses; /* by scalar, counted when first wanted */
     ji_map values[JI_STAGES];
     ji_map spreads; /* tiles made outside the inner loop, which serve every pass */
     ji_map reloads; /* scalars that an earlier pass left in memory, to the loads that fetch them */
     ji_statements stages[JI_STAGES];
     ji_statements head;             /* loads and targets, which open a tile's code */
     JI_ARRAY(const char *) streams; /* where the next tile's data lies */
-    bool has_slow_routine;          /* in the pass so far */
+    bool rereads_rows;     /* from the cache, so it is the next row that is worth fetching */
+    bool has_slow_routine; /* in the pass so far */
     int32_t names;
 } ji_function;
 
@@ -110,12 +113,22 @@ static inline ji_axis ji_col_axis(const ji_nest *nest) {
 ji_tile_value *ji_tile_of(ji_function *f, const ji_scalar *s, ji_stage stage);
 ji_stage ji_natural_stage(ji_function *f, const ji_scalar *s);
 ji_map_value *ji_known_tile(ji_function *f, const ji_scalar *s, ji_stage stage);
-bool ji_is_arithmetic(const ji_scalar *s);
 void ji_compute_into(ji_function *f, const ji_scalar *s, ji_stage stage, ji_tile_value *target);
 
 /* A REDUCE scalar is folded into a state within a pass, and finished after it. */
 ji_tile_value *ji_emit_fold(ji_function *f, const ji_scalar *s);
 void ji_finish_fold(ji_function *f, const ji_scalar *s, const ji_tile_value *state);
+
+/* ---- emit_arithmetic.c */
+
+bool ji_is_arithmetic(const ji_scalar *s);
+
+/* Whether it is an f32 sum, difference or product that only one op uses, and that has no tile. */
+bool ji_is_private_step(ji_function *f, const ji_scalar *s);
+
+/* With a `target`, computes into that. */
+ji_tile_value *ji_emit_arithmetic(ji_function *f, const ji_scalar *s, ji_stage stage,
+                                  ji_tile_value *target);
 
 /* ---- emit_access.c */
 
@@ -130,6 +143,10 @@ typedef struct ji_place { /* where a tile lies in memory, as C expressions */
 ji_linear_form ji_form_at(ji_function *f, ji_expr e, ji_stage stage);
 bool ji_bounds_at(ji_function *f, ji_expr mask, ji_stage stage, const char **clip);
 const char *ji_import_sized(ji_function *f, const char *type, const char *stem, ji_dtype dtype);
+const char *ji_import_typed(ji_function *f, const char *type, const char *stem, ji_dtype dtype);
+
+/* Where the inner loop may be empty, so may a buffer, and nothing is loaded ahead of it. */
+bool ji_can_load_early(const ji_function *f);
 ji_place ji_block_place(void);
 ji_tile_value *ji_emit_load(ji_function *f, const ji_scalar *load, ji_stage stage);
 ji_tile_value *ji_load_from(ji_function *f, ji_place place, ji_dtype dtype, ji_stage stage,

@@ -36,6 +36,10 @@ const char *ji_import_sized(ji_function *f, const char *type, const char *stem, 
     return ji_import(f->unit, type, ji_format(f->l->arena, "%s_%d", stem, bits));
 }
 
+const char *ji_import_typed(ji_function *f, const char *type, const char *stem, ji_dtype dtype) {
+    return ji_import(f->unit, type, ji_format(f->l->arena, "%s_%s", stem, ji_dtype_name(dtype)));
+}
+
 /* ---- Strided places */
 
 ji_place ji_block_place(void) {
@@ -75,7 +79,7 @@ static ji_place place_of(ji_function *f, const ji_buffer *buffer, ji_expr offset
         fetch_next_square(f, buffer, place, form);
     if (stage != JI_STAGE_TILE || f->nest.transposed || form.col_step == 0)
         return place;
-    if (f->nest.outer_gives_columns)
+    if (f->nest.outer_gives_columns || f->rereads_rows)
         place.ahead = ahead_down_columns(f, offset);
     else if (place.is_dense)
         place.ahead = "tile.count";
@@ -162,13 +166,16 @@ ji_tile_value *ji_spread_line(ji_function *f, ji_tile_value *line) {
     return ji_load_from(f, place, line->dtype, JI_STAGE_TILE, false);
 }
 
-/* Where the inner loop may be empty, so may the buffer, and nothing is loaded ahead of it. */
+bool ji_can_load_early(const ji_function *f) {
+    ji_expr length = ji_axes_extent(f->l, f->nest.inner);
+    return f->unit->kernel->form == JI_FORM_MAP || ji_expr_low(f->l->x, length) >= 1;
+}
+
 ji_tile_value *ji_spread_load(ji_function *f, const ji_scalar *load) {
     ji_loops *l = f->l;
     const ji_nest *nest = &f->nest;
     ji_expr length = ji_axes_extent(l, nest->inner);
-    if (!can_spread_early(f) ||
-        (f->unit->kernel->form != JI_FORM_MAP && ji_expr_low(l->x, length) < 1))
+    if (!can_spread_early(f) || !ji_can_load_early(f))
         return NULL;
     if (!ji_axes_appear_in(l, nest->inner, load->index))
         return spread_early(f, place_of(f, load->buffer, load->index, JI_STAGE_TILE), load->dtype,

@@ -3,7 +3,8 @@
 
 enum {
     TRANSPOSED_COLS = 32,
-    LANES_PER_PART = 16, /* so that threads do not share a cache line of results */
+    CACHED_ROW = 1 << 16, /* short enough that the cache holds the next one too */
+    LANES_PER_PART = 16,  /* so that threads do not share a cache line of results */
 };
 
 ji_function ji_start_function(ji_unit *unit, ji_nest nest) {
@@ -240,6 +241,8 @@ const char *ji_emit_kernel_nest(ji_function *f) {
     declare_shapes(f, row_limit, ji_c_index(f->unit, ji_col_axis(&f->nest).extent));
     declare_ranges(f, k);
     passes p = find_passes(f, k);
+    ji_expr length = ji_axes_extent(f->l, f->nest.inner);
+    f->rereads_rows = p.count > 1 && ji_expr_estimate(f->l->x, length) <= CACHED_ROW;
     if (p.count > 1)
         choose_kept(&p);
     for (int32_t pass = 0; pass < p.count; pass++)

@@ -3,14 +3,6 @@
 
 #include "backend_cpu/emit.h"
 
-enum {
-    SLOW = 4 /* the cost of an op that leaves time to fetch the next tile */
-};
-
-static const char *typed(ji_function *f, const char *type, const char *stem, ji_dtype dtype) {
-    return ji_import(f->unit, type, ji_format(f->l->arena, "%s_%s", stem, ji_dtype_name(dtype)));
-}
-
 /* ---- Stages */
 
 static ji_stage stage_of_index(const ji_function *f, ji_expr e) {
@@ -139,41 +131,8 @@ static ji_tile_value *emit_expr(ji_function *f, const ji_scalar *s, ji_stage sta
 
 /* ---- Ops */
 
-bool ji_is_arithmetic(const ji_scalar *s) {
-    return s->kind == JI_SCALAR_OP && s->op != JI_OP_BITCAST;
-}
-
-static const char *routine_for(ji_function *f, const ji_scalar *s) {
-    static const char *const types[] = {NULL, "ji_unary", "ji_binary", "ji_ternary"};
-    if (s->op == JI_OP_EXPRESSION)
-        return ji_formula_of(f->l, s)->name;
-    const char *type = types[s->operand_count];
-    ji_dtype from = s->operands[0]->dtype;
-    if (s->op == JI_OP_WHERE)
-        return ji_import_sized(f, type, "where", s->dtype);
-    if (s->op == JI_OP_CAST)
-        return typed(f, type, ji_format(f->l->arena, "cast_%s", ji_dtype_name(from)), s->dtype);
-    return typed(f, type, ji_ops[s->op].name, from);
-}
-
-static ji_tile_value *emit_arithmetic(ji_function *f, const ji_scalar *s, ji_stage stage,
-                                      ji_tile_value *target) {
-    ji_statement statement = {.is_arithmetic = true, .has_target = target != NULL};
-    statement.operand_count = s->operand_count;
-    statement.operands = JI_NEW(f->l->arena, ji_tile_value *, s->operand_count);
-    for (int32_t i = 0; i < s->operand_count; i++)
-        statement.operands[i] = ji_tile_of(f, s->operands[i], stage);
-    statement.text = routine_for(f, s);
-    statement.is_formula = s->op == JI_OP_EXPRESSION;
-    bool fetches = !statement.is_formula && ji_ops[s->op].cost >= SLOW;
-    f->has_slow_routine |= stage == JI_STAGE_TILE && fetches;
-    statement.result = target ? target : ji_new_tile(f, s->dtype, stage);
-    JI_PUSH(f->l->arena, f->stages[stage], statement);
-    return statement.result;
-}
-
 void ji_compute_into(ji_function *f, const ji_scalar *s, ji_stage stage, ji_tile_value *target) {
-    ji_known_tile(f, s, stage)->pointer = emit_arithmetic(f, s, stage, target);
+    ji_known_tile(f, s, stage)->pointer = ji_emit_arithmetic(f, s, stage, target);
 }
 
 /* Calls routine(shape, result, <before>operand<after>) for a scalar with one operand. */
@@ -194,7 +153,8 @@ static ji_tile_value *emit_check(ji_function *f, const ji_scalar *s, ji_stage st
                          ", call->fault");
     const char *limits = ji_format(f->l->arena, ", %s, %d, call->fault",
                                    ji_c_index(f->unit, s->index), (int)s->bits);
-    return transform(f, s, stage, typed(f, "ji_check_index", "check_index", JI_I64), "", limits);
+    return transform(f, s, stage, ji_import_typed(f, "ji_check_index", "check_index", JI_I64), "",
+                     limits);
 }
 
 /* ---- Reductions and scans */
@@ -202,7 +162,7 @@ static ji_tile_value *emit_check(ji_function *f, const ji_scalar *s, ji_stage st
 static const char *step_routine(ji_function *f, const char *type, const ji_scalar *s,
                                 const char *step) {
     const char *stem = ji_format(f->l->arena, "%s_%s", ji_ops[s->op].name, step);
-    return typed(f, type, stem, s->operands[0]->dtype);
+    return ji_import_typed(f, type, stem, s->operands[0]->dtype);
 }
 
 static const char *direction(const ji_function *f) {
@@ -218,7 +178,17 @@ static ji_tile_value *start_state(ji_function *f, const ji_scalar *s) {
 
 ji_tile_value *ji_emit_fold(ji_function *f, const ji_scalar *s) {
     ji_tile_value *state = start_state(f, s);
-    ji_tile_value *operand = ji_tile_of(f, s->operands[0], JI_STAGE_TILE);
+    const ji_scalar *term = s->operands[0];
+    if (s->op == JI_OP_SUM && term->op == JI_OP_MUL && !f->nest.outer_gives_columns &&
+        ji_is_private_step(f, term)) {
+        ji_tile_value *a = ji_tile_of(f, term->operands[0], JI_STAGE_TILE);
+        ji_tile_value *b = ji_tile_of(f, term->operands[1], JI_STAGE_TILE);
+        ji_emit(f, &f->stages[JI_STAGE_TILE], NULL, a, b, "%s(&tile, %s, %s, %s);",
+                ji_import(f->unit, "ji_fold_products", "dot_rows_f32"), state->name, a->name,
+                b->name);
+        return state;
+    }
+    ji_tile_value *operand = ji_tile_of(f, term, JI_STAGE_TILE);
     ji_emit(f, &f->stages[JI_STAGE_TILE], NULL, operand, NULL, "%s(&tile, %s, %s, %s);",
             step_routine(f, "ji_fold", s, direction(f)), state->name, operand->name,
             f->nest.outer_gives_columns ? "row" : "col");
@@ -254,7 +224,7 @@ static ji_tile_value *compute(ji_function *f, const ji_scalar *s, ji_stage stage
         return emit_scan(f, s);
     case JI_SCALAR_OP:
         if (ji_is_arithmetic(s))
-            return emit_arithmetic(f, s, stage, NULL);
+            return ji_emit_arithmetic(f, s, stage, NULL);
         return transform(f, s, stage, ji_import_sized(f, "ji_load", "copy", s->dtype), "",
                          ji_format(f->l->arena, ", %s.cols, 1", ji_shape_names[stage]));
     default:

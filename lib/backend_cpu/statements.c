@@ -150,7 +150,9 @@ static void print_run(ji_text *text, run r) {
                  local ? "" : " + lane");
         for (int32_t j = 0; j < statement->operand_count; j++)
             ji_print(text, ", %s%s", statement->operands[j]->name,
-                     is_local(r, statement->operands[j]) ? "" : " + lane");
+                     is_local(r, statement->operands[j]) || statement->numbers >> j & 1
+                         ? ""
+                         : " + lane");
         ji_print(text, ");\n");
     }
     ji_print(text, ")\n");

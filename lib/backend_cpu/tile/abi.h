@@ -79,7 +79,9 @@ typedef struct ji_code_linkage {
 } ji_code_linkage;
 
 /* ---- Arithmetic. `out` may be one of the operands if their elements are equally wide.
- * <op>_<type> for the pointwise ops, cast_<from>_<to>, where_<bits>, random_bits_i64. */
+ * <op>_<type> for the pointwise ops, cast_<from>_<to>, where_<bits>, random_bits_i64.
+ * <step>_f32 is a step b, and <step>_<step>_f32 is (a step b) step c. A step is add, sub or mul,
+ * with _number after it if that operand's first element stands for all. */
 typedef void ji_unary(ji_tile *t, void *out, const void *a);
 typedef void ji_binary(ji_tile *t, void *out, const void *a, const void *b);
 typedef void ji_ternary(ji_tile *t, void *out, const void *a, const void *b, const void *c);
@@ -136,6 +138,8 @@ typedef void ji_scatter_elements(ji_tile *t, void *base, const void *offsets, co
 #define JI_STATE_BYTES 24
 typedef void ji_start(ji_tile *t, void *state);
 typedef void ji_fold(ji_tile *t, void *state, const void *values, int64_t position);
+typedef void ji_fold_products(ji_tile *t, void *state, const void *a,
+                              const void *b); /* dot_rows_f32 */
 typedef void ji_finish(ji_tile *t, void *out, const void *state);
 typedef void ji_scan(ji_tile *t, void *out, void *state, const void *values);
 

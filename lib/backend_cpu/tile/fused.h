@@ -50,6 +50,15 @@ JI_INLINE ji_bits ji_opaque(ji_bits v) {
                                  const void *c) {                                                  \
         JI_FEW(R, A, pace, ji_##name(JI_OPERAND(u8, a), JI_OPERAND(A, b), JI_OPERAND(A, c)))       \
     }
+#define JI_FEW_STEP(name, R, A, how)                                                               \
+    JI_INLINE void ji_few_##name(ji_tile *t, void *out, const void *a, const void *b) {            \
+        JI_ONE_STEP(JI_FEW, JI_SPREAD how)                                                         \
+    }
+#define JI_FEW_STEPS(name, R, A, how)                                                              \
+    JI_INLINE void ji_few_##name(ji_tile *t, void *out, const void *a, const void *b,              \
+                                 const void *c) {                                                  \
+        JI_TWO_STEPS(JI_FEW, JI_SPREAD how)                                                        \
+    }
 #define JI_FEW_SCALAR_UNARY(name, R, A, function) static ji_unary *const ji_few_##name = 0;
 #define JI_FEW_SCALAR_BINARY(name, R, A, function) static ji_binary *const ji_few_##name = 0;
 #define JI_FEW_ALIAS(name, R, A, other)                                                            \

@@ -75,6 +75,20 @@ JI_INLINE void ji_fetch_streams(const char *const ahead[JI_STREAMS], int64_t off
         JI_RESULT(R, value);                                                                       \
     }
 
+/* The row of a STEP or of STEPS ends with a list: each step's op, and its operand's kind. */
+#define JI_SPREAD(...) __VA_ARGS__
+#define JI_TAKE_tile(from)
+#define JI_TAKE_number(from) const ji_vf32 from##_number = ji_splat_f32(*(const float *)(from));
+#define JI_STEP_tile(op, value, from) ji_##op##_f32(value, JI_OPERAND(f32, from))
+#define JI_STEP_number(op, value, from) ji_##op##_f32(value, from##_number)
+#define JI_ONE_STEP(...) JI_ONE_STEP_OF(__VA_ARGS__)
+#define JI_ONE_STEP_OF(loop, op, kind)                                                             \
+    JI_TAKE_##kind(b) loop(f32, f32, QUICK, JI_STEP_##kind(op, JI_OPERAND(f32, a), b))
+#define JI_TWO_STEPS(...) JI_TWO_STEPS_OF(__VA_ARGS__)
+#define JI_TWO_STEPS_OF(loop, op, kind, next, next_kind)                                           \
+    JI_TAKE_##kind(b) JI_TAKE_##next_kind(c) loop(                                                 \
+        f32, f32, QUICK, JI_STEP_##next_kind(next, JI_STEP_##kind(op, JI_OPERAND(f32, a), b), c))
+
 #define JI_DEFINE_UNARY(name, R, A, pace)                                                          \
     static void name(ji_tile *t, void *out, const void *a) {                                       \
         JI_MAP(R, A, pace, ji_##name(JI_OPERAND(A, a)))                                            \
@@ -86,6 +100,14 @@ JI_INLINE void ji_fetch_streams(const char *const ahead[JI_STREAMS], int64_t off
 #define JI_DEFINE_CHOICE(name, R, A, pace)                                                         \
     static void name(ji_tile *t, void *out, const void *a, const void *b, const void *c) {         \
         JI_MAP(R, A, pace, ji_##name(JI_OPERAND(u8, a), JI_OPERAND(A, b), JI_OPERAND(A, c)))       \
+    }
+#define JI_DEFINE_STEP(name, R, A, how)                                                            \
+    static void name(ji_tile *t, void *out, const void *a, const void *b) {                        \
+        JI_ONE_STEP(JI_MAP, JI_SPREAD how)                                                         \
+    }
+#define JI_DEFINE_STEPS(name, R, A, how)                                                           \
+    static void name(ji_tile *t, void *out, const void *a, const void *b, const void *c) {         \
+        JI_TWO_STEPS(JI_MAP, JI_SPREAD how)                                                        \
     }
 #define JI_DEFINE_SCALAR_UNARY(name, R, A, function)                                               \
     static void name(ji_tile *t, void *out, const void *a) {                                       \
@@ -102,6 +124,8 @@ JI_INLINE void ji_fetch_streams(const char *const ahead[JI_STREAMS], int64_t off
 #define JI_LIST_UNARY(name, how) JI_ROUTINE(name)
 #define JI_LIST_BINARY(name, how) JI_ROUTINE(name)
 #define JI_LIST_CHOICE(name, how) JI_ROUTINE(name)
+#define JI_LIST_STEP(name, how) JI_ROUTINE(name)
+#define JI_LIST_STEPS(name, how) JI_ROUTINE(name)
 #define JI_LIST_SCALAR_UNARY(name, how) JI_ROUTINE(name)
 #define JI_LIST_SCALAR_BINARY(name, how) JI_ROUTINE(name)
 #define JI_LIST_ALIAS(name, other) JI_ALIAS(name, other)

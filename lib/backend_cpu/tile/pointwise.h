@@ -6,7 +6,8 @@
 #include "map.h"
 #include "math_more.h"
 
-#define JI_POINTWISE_ROWS(X) JI_FLOAT_ROWS(X) JI_FUNCTION_ROWS(X) JI_CAST_ROWS(X) JI_INTEGER_ROWS(X)
+#define JI_POINTWISE_ROWS(X)                                                                       \
+    JI_FLOAT_ROWS(X) JI_STEP_ROWS(X) JI_FUNCTION_ROWS(X) JI_CAST_ROWS(X) JI_INTEGER_ROWS(X)
 
 /* clang-format off */
 
@@ -55,6 +56,23 @@
 #define JI_FLOAT_ROWS(X)                                                                           \
     JI_FLOAT_ROWS_OF(X, f32, f)                                                                    \
     JI_FLOAT_ROWS_OF(X, f64, )
+
+/* ---- Steps, as abi.h describes them. */
+
+#define JI_STEPS_FROM(X, stem, op, kind)                                                           \
+    X(STEPS, stem##_add_f32, f32, f32, (op, kind, add, tile))                                      \
+    X(STEPS, stem##_sub_f32, f32, f32, (op, kind, sub, tile))                                      \
+    X(STEPS, stem##_mul_f32, f32, f32, (op, kind, mul, tile))                                      \
+    X(STEPS, stem##_add_number_f32, f32, f32, (op, kind, add, number))                             \
+    X(STEPS, stem##_sub_number_f32, f32, f32, (op, kind, sub, number))                             \
+    X(STEPS, stem##_mul_number_f32, f32, f32, (op, kind, mul, number))
+
+#define JI_STEP_ROWS_OF(X, op)                                                                     \
+    X(STEP, op##_number_f32, f32, f32, (op, number))                                               \
+    JI_STEPS_FROM(X, op, op, tile)                                                                 \
+    JI_STEPS_FROM(X, op##_number, op, number)
+
+#define JI_STEP_ROWS(X) JI_STEP_ROWS_OF(X, add) JI_STEP_ROWS_OF(X, sub) JI_STEP_ROWS_OF(X, mul)
 
 /* ---- Transcendental functions: vector code for f32, and libm for f64. */
 

@@ -113,6 +113,30 @@ SUM_AND_PRODUCT(f32, f64, ji_cast_f32_f64, ji_cast_f64_f32)
 SUM_AND_PRODUCT(i64, i64, AS_IT_IS, AS_IT_IS)
 SIMPLE(prod, f64, f64, AS_IT_IS, AS_IT_IS, mul, 1)
 
+/* As sum_rows_f32 would fold the products, to the bit. */
+static void dot_rows_f32(ji_tile *t, void *state, const void *a, const void *b) {
+    const int step = JI_LANES;
+    if (t->cols % (CHAINS * step) != 0) {
+        _Alignas(JI_VECTOR_BYTES) float out[JI_TILE];
+        for (int64_t at = 0, left = t->count; left > 0; at += step, left -= step)
+            JI_RESULT(f32, JI_OPERAND(f32, a) * JI_OPERAND(f32, b));
+        sum_rows_f32(t, state, out, 0);
+        return;
+    }
+    const int64_t left = step;
+    for (int64_t row = 0, at = 0; row < t->rows; row++) {
+        ji_vf32 chains[CHAINS] = {{0}};
+        while (at < (row + 1) * t->cols) {
+            JI_UNROLL for (int i = 0; i < CHAINS; i++, at += step) {
+                chains[i] += JI_OPERAND(f32, a) * JI_OPERAND(f32, b);
+            }
+        }
+        ji_vf32 all = (chains[0] + chains[1]) + (chains[2] + chains[3]);
+        JI_ACROSS(all, JI_PLUS);
+        ((double *)state)[row] += all[0];
+    }
+}
+
 /* ---- Sums of f64 have no wider type to go to. The state is the sums, then what rounding lost. */
 
 typedef struct compensated {
@@ -383,6 +407,7 @@ DEVIATION(f64, AS_IT_IS)
 JI_ROUTINE_TABLE(reduce,
     LIST_SUMS(f32, f32) LIST_SUMS(f64, f64) LIST_SUMS(i64, i64) LIST_SUMS(u64, i64)
     LIST_EXTREMES(f32) LIST_EXTREMES(f64) LIST_EXTREMES(i32) LIST_EXTREMES(i64) LIST_EXTREMES(u64)
+    JI_ROUTINE(dot_rows_f32)
     LIST(deviation, f32, f32, deviation_start, first_array)
     LIST(deviation, f64, f64, deviation_start, first_array))
 /* clang-format on */

@@ -9,7 +9,7 @@
 #include "abi.h"
 
 typedef struct ji_routine_entry {
-    char name[24];
+    char name[32];
     ji_routine *routine; /* NULL ends a table */
 } ji_routine_entry;
 
