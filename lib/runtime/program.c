@@ -52,6 +52,18 @@ static ji_tensor *on_device(const ji_environment *environment, ji_tensor *consta
     return ji_tensor_to(constant, environment->device->name, environment->device_index, NULL);
 }
 
+/* A new reference to a checked weight. A frozen one on the CPU, where a model's file puts it, is
+ * copied to the device. A parameter is not, as later writes to it would be missed. */
+static ji_tensor *bring_weight(const ji_program *program, const ji_weight_port *port,
+                               ji_tensor *given) {
+    bool moves = !port->is_live && !given->backend;
+    ji_tensor *tensor = moves ? on_device(&program->environment, given) : ji_tensor_retain(given);
+    if (tensor && check_weight(program, port, tensor) == JI_OK)
+        return tensor;
+    ji_tensor_free(tensor);
+    return NULL;
+}
+
 ji_status ji_program_take_data(ji_program *program, ji_tensor *const *weights,
                                int32_t constant_count, ji_tensor *const *constants) {
     ji_environment *environment = &program->environment;
@@ -62,9 +74,11 @@ ji_status ji_program_take_data(ji_program *program, ji_tensor *const *weights,
         return ji_last_status();
     for (int32_t i = 0; i < weight_count; i++) {
         const ji_weight_port *port = &program->ports.weights.items[i];
-        if (weights[i] && check_weight(program, port, weights[i]) != JI_OK)
+        if (!weights[i])
+            continue;
+        environment->weights[i] = bring_weight(program, port, weights[i]);
+        if (!environment->weights[i])
             return ji_last_status();
-        environment->weights[i] = ji_tensor_retain(weights[i]);
     }
     for (int32_t i = 0; i < constant_count; i++) {
         ji_tensor *constant = on_device(environment, constants[i]);
@@ -205,9 +219,9 @@ ji_status ji_program_bind(ji_program *program, const char *name, ji_tensor *tens
     if (place == ports->weights.count)
         return ji_fail(JI_ERROR_ARGUMENT, "there is no weight or parameter named \"%s\"", name);
     const ji_weight_port *port = &ports->weights.items[place];
-    if (check_weight(program, port, tensor) != JI_OK)
-        return ji_last_status();
-    ji_tensor *fitted = fit_weight(program, port, tensor);
+    ji_tensor *brought = bring_weight(program, port, tensor);
+    ji_tensor *fitted = brought ? fit_weight(program, port, brought) : NULL;
+    ji_tensor_free(brought);
     if (!fitted)
         return ji_last_status();
     ji_status status = swap_weights(program, place, 1, &fitted);

@@ -13,6 +13,7 @@ from jitind import onnx_backend
 from jitind.onnx import load
 from onnx import helper
 from onnx_support import assert_agrees, model_of, normal, onnx_runtime
+from plugins import load_examples  # noqa: F401 (a fixture)
 
 WEIGHT = normal(12, 10)
 
@@ -46,6 +47,21 @@ def test_weights_keep_their_names():
     program = load(linear()).compile()
     program.bind("w", 2 * WEIGHT)
     np.testing.assert_allclose(program(np.eye(12, dtype=np.float32))[0], 2 * WEIGHT)
+
+
+@pytest.mark.usefixtures("load_examples")
+def test_weights_follow_the_program_to_a_device():
+    x = jitind.to_device(np.eye(12, dtype=np.float32), "extension")
+    program = load(linear()).compile(device="extension")
+    np.testing.assert_allclose(jitind.to_device(program(x)[0], "cpu"), WEIGHT)
+    program.bind("w", 2 * WEIGHT)
+    np.testing.assert_allclose(jitind.to_device(program(x)[0], "cpu"), 2 * WEIGHT)
+    (y,) = onnx_backend.run_model(linear(), np.eye(12, dtype=np.float32), "EXTENSION")
+    np.testing.assert_allclose(y, WEIGHT)
+    live = jitind.Graph()
+    live.output("y", live.neg(live.parameter("p", WEIGHT)))
+    with pytest.raises(jitind.ArgumentError, match='"p" is on "cpu"'):
+        live.compile(device="extension")
 
 
 @pytest.mark.parametrize("dtype", ["?", "i1", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"])
