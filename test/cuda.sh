@@ -3,7 +3,7 @@
 #   runtime   streams, replay, memory, errors and the cache
 #   table     the op table, and the other short tests that suit any device
 #   random    the random graphs
-#   python    PyTorch's CUDA tensors
+#   python    PyTorch's CUDA tensors, and what else Python does on a GPU
 #   memcheck, racecheck   compute-sanitizer, on tests that between them use every kernel template
 # Patterns replace the table's own. FULL=1 has the op table compile all that it does for the CPU.
 set -fu
@@ -62,7 +62,9 @@ python)
     python=${PYTHON:-python3}
     workers=$("$python" -c 'import xdist' 2> /dev/null && echo "-n $((cores / 2 + 1))")
     PYTHONPATH=$build/python OMP_NUM_THREADS=1 "$python" -m pytest -p no:cacheprovider $workers \
-        ${PYTEST_FLAGS:-} test/python/test_cuda.py test/python/test_torch_insight.py
+        ${PYTEST_FLAGS:-} -k 'cuda or gpu' test/python/test_cuda.py test/python/test_cuda_outputs.py \
+        test/python/test_onnx_models.py test/python/test_repro.py \
+        test/python/test_torch_insight.py test/python/test_torch_packages.py
     ;;
 memcheck | racecheck)
     sanitize
