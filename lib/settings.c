@@ -37,6 +37,8 @@
       "The GPU architecture to compile for, such as 90; 0 takes the device's.")                    \
     X(cuda_graphs, FLAG, "on", false, "Replay repeated runs as CUDA graphs.")                      \
     X(tf32, FLAG, "off", true, "Let f32 contractions on a GPU round their operands to TF32.")      \
+    X(winograd, FLAG, "on", true,                                                                  \
+      "Let 3x3 convolutions on the CPU use Winograd's method, which rounds differently.")          \
     X(autotune_ms, COUNT(3600000), "0", true,                                                   \
       "The time that a compile may spend on timing GPU kernels to choose among them.")             \
     X(tiling_rank, COUNT(31), "0", true,                                                           \

@@ -29,10 +29,10 @@ typedef enum ji_repro_choice {
     JI_REPRO_ACCURACY
 } ji_repro_choice;
 
-typedef enum ji_stage {
+typedef enum ji_repro_stage {
     JI_STAGE_RECORDED,
     JI_STAGE_DECOMPOSED
-} ji_stage;
+} ji_repro_stage;
 
 /* Plain data: assignment copies it. */
 struct ji_settings {
@@ -50,6 +50,7 @@ struct ji_settings {
     int64_t cuda_arch;            /* 0: the device's */
     bool cuda_graphs;
     bool tf32;
+    bool winograd;
     int64_t autotune_ms;
     int64_t tiling_rank;
     char plugins[JI_LIST_CAPACITY];
@@ -65,7 +66,7 @@ struct ji_settings {
     bool log_recompiles;
     char dump[JI_PATH_CAPACITY];
     int32_t repro;       /* a ji_repro_choice */
-    int32_t repro_stage; /* a ji_stage */
+    int32_t repro_stage; /* a ji_repro_stage */
     char repro_dir[JI_PATH_CAPACITY];
 };
 

@@ -101,10 +101,10 @@ static unit *add_unit(build *b, const char *name, const char *flags) {
 #define ROUTINE_FLAGS "-D_GNU_SOURCE -DJI_PACKAGED -fvisibility=hidden"
 
 static unit *routine_unit(build *b, const char *file) {
-    static const char *const helpers[][2] = {{"gemm", "gemm_kernels"},
-                                             {"attention", "gemm_kernels"},
-                                             {"access", "move"},
-                                             {"reduce", "move"}};
+    static const char *const helpers[][2] = {
+        {"gemm", "gemm_kernels"}, {"attention", "gemm_kernels"}, {"convolve", "gemm_kernels"},
+        {"convolve", "move"},     {"winograd", "convolve"},      {"access", "move"},
+        {"reduce", "move"}};
     for (int32_t i = 0; i < b->units.count; i++) {
         if (strcmp(b->units.items[i]->name, file) == 0)
             return b->units.items[i];

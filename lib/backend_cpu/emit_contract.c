@@ -1,10 +1,12 @@
 /* Matrix products and attention. The library has their loops; the kernel describes each operand,
  * computes those that are not plain loads, and has a function for its epilogue. */
 #include "backend_cpu/emit.h"
+#include "settings.h"
 
 enum {
     SMALL_PACKING = 1 << 16, /* floats that may be spent on padding a narrow operand */
     WIDE = JI_PANEL / 2,
+    WINOGRAD_CHANNELS = 16, /* with fewer, its transforms cost more than it saves */
 };
 
 /* One operand, as a matrix for each point of the batch. */
@@ -69,24 +71,35 @@ static bool take_step(ji_loops *l, ji_axis_list axes, ji_expr *offset, ji_expr *
     return !ji_axes_appear_in(l, axes, *offset);
 }
 
+typedef struct layout {
+    ji_expr start;
+    ji_expr row_step;
+    ji_expr col_step;
+} layout;
+
+static bool lies_as_matrix(const ji_unit *unit, operand o, layout *found) {
+    ji_loops *l = unit->l;
+    found->start = o.value->index;
+    return o.value->kind == JI_SCALAR_LOAD && o.value->mask == 1 &&
+           ji_expr_linear(l->x, found->start, 0, 0).rest == 0 &&
+           take_step(l, axes_of(unit, o.rows), &found->start, &found->row_step) &&
+           take_step(l, axes_of(unit, o.cols), &found->start, &found->col_step);
+}
+
 /* The operand's ji_matrix if it lies in memory as one, and otherwise NULL. */
 static const char *locate(ji_unit *unit, operand o) {
     ji_loops *l = unit->l;
-    const ji_scalar *load = o.value;
-    ji_expr start = load->index;
-    ji_expr steps[2];
-    if (load->kind != JI_SCALAR_LOAD || load->mask != 1 ||
-        ji_expr_linear(l->x, start, 0, 0).rest != 0 ||
-        !take_step(l, axes_of(unit, o.rows), &start, &steps[0]) ||
-        !take_step(l, axes_of(unit, o.cols), &start, &steps[1]))
+    layout at;
+    if (!lies_as_matrix(unit, o, &at))
         return NULL;
     const char *batch = ji_c_unflatten(unit, axes_of(unit, JI_ROLE_OUTER), "batch");
     ji_add_function(
         unit,
         ji_format(l->arena, "static const float *$_%s(const ji_call *call, int64_t batch)", o.name),
-        ji_format(l->arena, "%sreturn %s;", batch, ji_c_address(unit, load->buffer, start)));
-    const char *row_step = ji_c_index(unit, steps[0]);
-    return ji_format(l->arena, "{$_%s, %s, %s, 0}", o.name, row_step, ji_c_index(unit, steps[1]));
+        ji_format(l->arena, "%sreturn %s;", batch, ji_c_address(unit, o.value->buffer, at.start)));
+    const char *row_step = ji_c_index(unit, at.row_step);
+    return ji_format(l->arena, "{$_%s, %s, %s, 0}", o.name, row_step,
+                     ji_c_index(unit, at.col_step));
 }
 
 static void describe(ji_unit *unit, ji_text *fields, operand o) {
@@ -161,25 +174,117 @@ static const ji_buffer *pack_ahead(ji_generator *g, const ji_kernel *k, operand 
     return packed;
 }
 
+/* ---- Convolutions whose windows the library reads for itself */
+
+/* The fields of a ji_slide. */
+typedef struct slide {
+    ji_expr size;
+    ji_expr step;
+    ji_expr outputs;
+    ji_expr taps;
+    ji_expr stride;
+    ji_expr dilation;
+    ji_expr padding;
+} slide;
+
+/* Axes count from the last. An image that has only one gets a height of 1. */
+static slide slide_of(const ji_convolution *c, int32_t from_last) {
+    ji_value node = c->node;
+    int32_t axis = node->rank - 1 - from_last;
+    if (axis < 2)
+        return (slide){1, 0, 1, 1, 1, 1, 0};
+    const ji_expr *window = node->attrs + axis - 2;
+    return (slide){
+        node->inputs[0]->shape[axis], c->steps[axis],           node->shape[axis],
+        node->inputs[1]->shape[axis], window[JI_WINDOW_STRIDE], window[JI_WINDOW_DILATION],
+        window[JI_WINDOW_PADDING]};
+}
+
+static void add_slide(ji_unit *unit, ji_text *fields, const char *name, slide s) {
+    ji_expr values[] = {s.size, s.step, s.outputs, s.taps, s.stride, s.dilation, s.padding};
+    ji_print(fields, ".%s = ", name);
+    for (int32_t i = 0; i < JI_COUNT(values); i++)
+        ji_print(fields, "%s%s", i ? ", " : "{", ji_c_index(unit, values[i]));
+    ji_print(fields, "},\n");
+}
+
+/* The most pixels that so many windows in a row can cover. */
+static double most_covered(const ji_exprs *x, slide s, int32_t windows) {
+    return ((double)ji_expr_high(x, s.taps) - 1) * (double)ji_expr_high(x, s.dilation) +
+           (windows - 1) * (double)ji_expr_high(x, s.stride) + 1;
+}
+
+static bool has_plain_windows(const ji_unit *unit, operand a) {
+    const ji_exprs *x = unit->l->x;
+    const ji_convolution *c = unit->kernel->convolution;
+    layout ignored;
+    if (!c || c->node->rank > 4 || a.value->buffer != c->image || lies_as_matrix(unit, a, &ignored))
+        return false;
+    ji_expr channels = c->node->inputs[1]->shape[1];
+    double pixels =
+        most_covered(x, slide_of(c, 1), 1) * most_covered(x, slide_of(c, 0), JI_WINDOW_RUN);
+    return extent_of(unit, JI_ROLE_COLUMN) > JI_FEW_FILTERS && extent_of(unit, JI_ROLE_INNER) > 0 &&
+           pixels * (double)ji_expr_high(x, channels) <= JI_WINDOW_ROOM;
+}
+
+static bool suits_winograd(const ji_convolution *c) {
+    for (int32_t i = 0; i < 2; i++) {
+        slide s = slide_of(c, i);
+        if (s.taps != 3 || s.stride != 1 || s.dilation != 1)
+            return false;
+    }
+    return c->node->inputs[1]->shape[1] >= WINOGRAD_CHANNELS;
+}
+
+static void add_convolution(ji_unit *unit, const ji_scalar *product, const ji_buffer *packed) {
+    const ji_convolution *c = unit->kernel->convolution;
+    bool is_winograd = unit->g->settings->winograd && suits_winograd(c);
+    if (is_winograd)
+        unit->task.scratch_bytes = JI_WINOGRAD_WORKSPACE;
+    add_epilogue(unit, product);
+    ji_text fields = {.arena = unit->l->arena};
+    add_size(unit, &fields, "groups", extent_of(unit, JI_ROLE_OUTER));
+    add_size(unit, &fields, "images", c->node->shape[0]);
+    add_size(unit, &fields, "channels", c->node->inputs[1]->shape[1]);
+    add_size(unit, &fields, "filters", extent_of(unit, JI_ROLE_COLUMN));
+    ji_print(&fields, ".image = %s,\n", ji_c_address(unit, c->image, c->start));
+    add_size(unit, &fields, "image_step", c->steps[0]);
+    add_size(unit, &fields, "channel_step", c->steps[1]);
+    add_slide(unit, &fields, "down", slide_of(c, 1));
+    add_slide(unit, &fields, "across", slide_of(c, 0));
+    ji_print(&fields, ".packed = %s,\n.finish = $_finish,\n", ji_buffer_name(unit, packed));
+    add_entry(unit, "ji_convolve", is_winograd ? "winograd_f32" : "convolve_f32", &fields);
+}
+
+/* ---- Whole kernels */
+
+static void add_gemm(ji_unit *unit, const ji_scalar *product, operand a, operand b,
+                     const ji_buffer *packed) {
+    ji_text fields = gemm_sizes(unit);
+    add_size(unit, &fields, "m", extent_of(unit, JI_ROLE_ROW));
+    describe(unit, &fields, a);
+    if (!packed)
+        describe(unit, &fields, b);
+    add_epilogue(unit, product);
+    if (packed)
+        ji_print(&fields, ".packed = (float *)%s,\n", ji_buffer_name(unit, packed));
+    ji_print(&fields, ".finish = $_finish,\n");
+    add_entry(unit, "ji_gemm", "gemm_f32", &fields);
+}
+
 static void emit_gemm(ji_generator *g, const ji_kernel *k, const ji_scalar *product) {
     operand a = {"a", product->operands[0], JI_ROLE_ROW, JI_ROLE_INNER};
     operand b = {"b", product->operands[1], JI_ROLE_INNER, JI_ROLE_COLUMN};
     const ji_buffer *packed = pack_ahead(g, k, b);
     ji_unit unit = start_contraction(g, k);
-    ji_text fields = gemm_sizes(&unit);
-    ji_expr m = extent_of(&unit, JI_ROLE_ROW);
-    add_size(&unit, &fields, "m", m);
-    describe(&unit, &fields, a);
-    if (!packed)
-        describe(&unit, &fields, b);
-    add_epilogue(&unit, product);
-    if (packed)
-        ji_print(&fields, ".packed = (float *)%s,\n", ji_buffer_name(&unit, packed));
-    ji_print(&fields, ".finish = $_finish,\n");
-    add_entry(&unit, "ji_gemm", "gemm_f32", &fields);
+    if (packed && has_plain_windows(&unit, a))
+        add_convolution(&unit, product, packed);
+    else
+        add_gemm(&unit, product, a, b, packed);
 
     /* With few rows, the time goes into reading b. */
     ji_exprs *x = g->l->x;
+    ji_expr m = extent_of(&unit, JI_ROLE_ROW);
     ji_expr factors[] = {extent_of(&unit, JI_ROLE_OUTER), extent_of(&unit, JI_ROLE_COLUMN),
                          extent_of(&unit, JI_ROLE_INNER),
                          ji_expr_add(x, ji_expr_floor_div(x, m, 2), 3)};

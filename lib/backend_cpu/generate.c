@@ -71,10 +71,11 @@ static void generate_kernel(ji_generator *g, const ji_kernel *k) {
 }
 
 static void generate_module(void *context) {
-    ji_module *module = context;
+    ji_generator g = *(const ji_generator *)context;
+    ji_module *module = g.module;
     ji_loops *l = module->l;
     imports all = {.macros = {.arena = l->arena}, .names = {.arena = l->arena}};
-    ji_generator g = {.module = module, .l = l, .kernels = {.arena = l->arena}, .backend = &all};
+    g.backend = &all;
     for (int32_t i = 0; i < l->kernels.count; i++)
         generate_kernel(&g, l->kernels.items[i]);
     ji_print(&module->source,
@@ -86,6 +87,8 @@ static void generate_module(void *context) {
     ji_define_formula_routines(&module->source, l);
 }
 
-ji_status ji_cpu_generate(JI_UNUSED const ji_settings *settings, ji_module *module) {
-    return ji_try(module->l->arena, generate_module, module);
+ji_status ji_cpu_generate(const ji_settings *settings, ji_module *module) {
+    ji_loops *l = module->l;
+    ji_generator g = {settings, module, l, .kernels = {.arena = l->arena}};
+    return ji_try(l->arena, generate_module, &g);
 }

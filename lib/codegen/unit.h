@@ -5,6 +5,7 @@
 #include "sched/sched.h"
 
 typedef struct ji_generator {
+    const ji_settings *settings;
     ji_module *module;
     ji_loops *l;
     ji_text kernels;

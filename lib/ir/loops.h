@@ -122,6 +122,15 @@ typedef enum ji_form {
 
 typedef JI_ARRAY(const ji_buffer *) ji_buffer_list;
 
+/* What a contraction's indices no longer show plainly: that its first operand is the windows of an
+ * image in memory. Its rows count the output's pixels, and its depth a window, channels last. */
+typedef struct ji_convolution {
+    ji_value node;
+    const ji_buffer *image;
+    ji_expr start;
+    ji_expr steps[JI_MAX_RANK]; /* along the image's axes */
+} ji_convolution;
+
 typedef struct ji_kernel {
     ji_form form;
     bool frozen;       /* reads only frozen data, so it runs when weights are bound */
@@ -131,6 +140,8 @@ typedef struct ji_kernel {
     JI_ARRAY(ji_store) stores;
     ji_scalar_list scalars;   /* all that the stores need, operands first */
     JI_ARRAY(ji_value) nodes; /* the ops that it computes */
+
+    const ji_convolution *convolution; /* of a CONTRACT, or NULL */
 
     ji_buffer_list arguments; /* of BIND and EXTERN, all contiguous */
     ji_buffer_list results;

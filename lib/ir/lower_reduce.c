@@ -147,6 +147,27 @@ static const ji_scalar *lower_matmul(ji_lowering *lowering, ji_value node, ji_ex
     return contract(lowering, node, left, matrix_at(lowering, b, index, k, index[last]), true);
 }
 
+/* NULL unless the image is a plain load, with a step along each axis. */
+static const ji_convolution *locate_image(ji_lowering *lowering, ji_value node) {
+    ji_exprs *x = lowering->x;
+    ji_value image = node->inputs[0];
+    ji_expr pixel[JI_MAX_RANK];
+    for (int32_t axis = 0; axis < image->rank; axis++)
+        pixel[axis] = ji_expr_loop(x, image->shape[axis]);
+    const ji_scalar *load = ji_value_at(lowering, image, pixel, 1);
+    if (load->kind != JI_SCALAR_LOAD || load->mask != 1)
+        return NULL;
+    ji_convolution found = {node, load->buffer, load->index, {0}};
+    for (int32_t axis = 0; axis < image->rank; axis++) {
+        ji_linear_form form = ji_expr_linear(x, found.start, pixel[axis], 0);
+        if (form.rest != 0 || ji_expr_has_index(x, form.row_step))
+            return NULL;
+        found.steps[axis] = form.row_step;
+        found.start = form.base;
+    }
+    return ji_arena_copy(lowering->l->arena, &found, 1, sizeof found);
+}
+
 /* An implicit matrix product: a row for each output position, a column for each filter, and the
  * window with its channels, which come last, as the depth. Channels beyond the weight's are zeros.
  */
@@ -179,6 +200,8 @@ static const ji_scalar *lower_conv(ji_lowering *lowering, ji_value node, ji_expr
     tap[1] = ji_new_axis(lowering, channels, JI_ROLE_INNER);
     pixel[1] = ji_expr_add(x, ji_expr_mul(x, group, weight->shape[1]), tap[1]);
     const ji_scalar *patch = ji_padded_at(lowering, image, pixel, 1, inside, NULL);
+    if (channels == weight->shape[1])
+        lowering->kernel->convolution = locate_image(lowering, node);
     bool whole = groups == 1 || ji_expr_estimate(x, filters) >= FEWEST_COLUMNS;
     ji_expr real = channels == weight->shape[1] ? 1 : ji_expr_lt(x, tap[1], weight->shape[1]);
     return contract(lowering, node, patch, ji_padded_at(lowering, weight, tap, 1, real, NULL),

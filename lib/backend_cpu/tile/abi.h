@@ -187,6 +187,42 @@ typedef struct ji_gemm {
 
 typedef void ji_gemm_routine(const ji_call *call, const ji_gemm *gemm);
 
+/* How a convolution's window slides along one axis of its image. */
+typedef struct ji_slide {
+    int64_t size;
+    int64_t step; /* between the image's elements */
+    int64_t outputs;
+    int64_t taps;
+    int64_t stride;
+    int64_t dilation;
+    int64_t padding;
+} ji_slide;
+
+/* convolve_f32 is gemm_f32 with a batch for each group, a row for each output pixel, a column for
+ * each filter, and a window as the depth, its channels last. It needs more than JI_FEW_FILTERS, and
+ * the pixels under any JI_WINDOW_RUN windows side by side must fit in JI_WINDOW_ROOM floats.
+ * winograd_f32 does the same for 3x3 windows with no stride or dilation, in a larger workspace. */
+#define JI_FEW_FILTERS 8
+#define JI_WINDOW_RUN 24
+#define JI_WINDOW_ROOM (3 << 17)
+#define JI_WINOGRAD_WORKSPACE (5 << 20)
+
+typedef struct ji_convolve {
+    int64_t groups;
+    int64_t images;
+    int64_t channels; /* this and the next count those of one group */
+    int64_t filters;
+    const float *image;
+    int64_t image_step;
+    int64_t channel_step;
+    ji_slide down;
+    ji_slide across;
+    const float *packed; /* by gemm_pack_f32 */
+    ji_block_function *finish;
+} ji_convolve;
+
+typedef void ji_convolve_routine(const ji_call *call, const ji_convolve *convolve);
+
 /* attention_f32: q[queries, depth], k[keys, depth], v[keys, width] and bias[queries, keys], which
  * is absent if it has neither function. Query i sees the keys up to i + reach. */
 typedef struct ji_attend {

@@ -10,7 +10,7 @@
 
 /* Sizes are in floats. */
 enum {
-    SLICE = 256,
+    SLICE = JI_PACKED_SLICE,
     REGION_ROWS = 86 * JI_STRIP_ROWS,
     REGION_COLS = 512,
     B_BLOCK = SLICE * 128,    /* it and the next one take half of a small L2 cache */
@@ -34,6 +34,7 @@ typedef struct workspace {
     float filled_b[B_BLOCK];
 } workspace;
 
+_Static_assert(NARROW_COLS <= JI_FEW_FILTERS, "a convolution's filters are packed in panels");
 _Static_assert(sizeof(workspace) <= JI_WORKSPACE, "the blocks fit the workspace");
 
 typedef enum method {
@@ -113,14 +114,6 @@ static void choose_blocks(job *j) {
 
 /* ---- Dividing among parts. They form a grid: the strips of all batches by the columns. */
 
-static ji_range share_of(int64_t total, int64_t unit, int64_t part, int64_t parts) {
-    if (parts == 1)
-        return (ji_range){0, total};
-    int64_t units = ji_count_units(total, unit);
-    int64_t first = ji_least(units * part / parts * unit, total);
-    return (ji_range){first, ji_least(units * (part + 1) / parts * unit, total) - first};
-}
-
 /* The largest part's time for one step of the depth, counted in multiplications. Getting an
  * element of an operand costs a few of them from memory, and more if it is computed. */
 static double cost_of_grid(const job *j, int64_t down, int64_t across) {
@@ -157,10 +150,6 @@ static float *packed_batch(const ji_gemm *g, int64_t batch) {
     return g->packed + batch * g->k * ji_whole_units(g->n, JI_PANEL);
 }
 
-static int64_t packed_offset(const ji_gemm *g, ji_range slice, int64_t col) {
-    return slice.first * ji_whole_units(g->n, JI_PANEL_COLS) + col * slice.count;
-}
-
 static ji_operand b_operand(const job *j, int64_t batch) {
     const ji_gemm *g = j->gemm;
     if (!g->packed)
@@ -178,7 +167,7 @@ static ji_strided fetch_a(const job *j, ji_range rows, ji_range slice) {
 
 static ji_strided fetch_b(const job *j, ji_range slice, ji_range cols) {
     if (j->method == PREPACKED)
-        return (ji_strided){j->b.memory.data + packed_offset(j->gemm, slice, cols.first),
+        return (ji_strided){j->b.memory.data + ji_packed_offset(j->gemm->n, slice, cols.first),
                             JI_PANEL_COLS, slice.count};
     ji_strided b = ji_operand_block(j->call, &j->b, slice, cols, j->room->filled_b);
     if (j->method == PACKING)
@@ -201,7 +190,7 @@ static ji_lookahead look_past(const job *j, ji_range region, ji_range slice, ji_
     }
     if (j->method != PREPACKED)
         return ji_look_ahead(&j->b, slice, cols, work);
-    ji_range floats = {packed_offset(g, slice, cols.first), slice.count * cols.count};
+    ji_range floats = {ji_packed_offset(g->n, slice, cols.first), slice.count * cols.count};
     return ji_look_ahead(&j->b, (ji_range){0, 1}, floats, work);
 }
 
@@ -316,8 +305,8 @@ static void gemm_f32(const ji_call *call, const ji_gemm *g) {
     int64_t batch = 0;
     if (call->parts > 1) {
         int64_t across = count_parts_across(&j);
-        j.cols = share_of(g->n, column_unit(j.method), call->part % across, across);
-        rows = share_of(rows.count, JI_STRIP_ROWS, call->part / across, call->parts / across);
+        j.cols = ji_share_of(g->n, column_unit(j.method), call->part % across, across);
+        rows = ji_share_of(rows.count, JI_STRIP_ROWS, call->part / across, call->parts / across);
         batch = rows.first / batch_rows;
     }
     int64_t first = rows.first - batch * batch_rows;
@@ -336,7 +325,7 @@ static void pack_block(const ji_call *call, const ji_gemm *g, int64_t batch, ji_
     ji_strided b = ji_operand_block(call, &operand, slice, cols, room->filled_b);
     float *to = packed_batch(g, batch);
     if (!is_narrow(g)) {
-        ji_copy_panels(to + packed_offset(g, slice, cols.first), b, slice.count, cols.count);
+        ji_copy_panels(to + ji_packed_offset(g->n, slice, cols.first), b, slice.count, cols.count);
         return;
     }
     for (int64_t col = 0; col < g->n; col++)
@@ -348,7 +337,7 @@ static void gemm_pack_f32(const ji_call *call, const ji_gemm *g) {
     int64_t block_cols = B_BLOCK / SLICE;
     int64_t across = ji_count_units(g->n, block_cols);
     int64_t down = ji_count_units(g->k, SLICE);
-    ji_range blocks = share_of(g->batches * down * across, 1, call->part, call->parts);
+    ji_range blocks = ji_share_of(g->batches * down * across, 1, call->part, call->parts);
     for (int64_t i = blocks.first; i < blocks.first + blocks.count; i++)
         pack_block(call, g, i / across / down,
                    ji_piece((ji_range){0, g->k}, i / across % down * SLICE, SLICE),

@@ -6,10 +6,6 @@
 #endif
 
 enum {
-    LINE_BYTES = 64,
-    LINE_CREDIT = 1 << 24,
-    STREAMS = 8, /* memory serves one core half as fast again from several places as from one */
-    BEAT = 32,   /* steps of a kernel between its turns at fetching ahead */
     MOST_VECTORS = 8,
     LONG_COLUMN = 16 * JI_LANES, /* one whose sum can be stored by itself at little cost */
     DOT_ROWS = JI_REGISTERS * 3 / 4 / JI_DOT_COLS
@@ -24,7 +20,7 @@ ji_lookahead ji_look_ahead(const ji_operand *operand, ji_range rows, ji_range co
     bool by_rows = block.col_step == 1;
     if (!by_rows && block.row_step != 1)
         return (ji_lookahead){0};
-    ji_lookahead ahead = {.line = (uintptr_t)block.data / LINE_BYTES * LINE_BYTES,
+    ji_lookahead ahead = {.line = (uintptr_t)block.data / JI_LINE_BYTES * JI_LINE_BYTES,
                           .run = (uintptr_t)block.data,
                           .run_bytes = (by_rows ? cols.count : rows.count) * (int64_t)sizeof(float),
                           .run_stride =
@@ -35,39 +31,15 @@ ji_lookahead ji_look_ahead(const ji_operand *operand, ji_range rows, ji_range co
         ahead.runs = 1;
     }
     if (ahead.runs == 1) {
-        ahead.run_bytes = ji_whole_units(ahead.run_bytes / STREAMS, LINE_BYTES);
+        ahead.run_bytes = ji_whole_units(ahead.run_bytes / JI_FETCH_STREAMS, JI_LINE_BYTES);
         ahead.stream_stride = ahead.run_bytes;
     } else {
-        ahead.runs = ji_count_units(ahead.runs, STREAMS);
+        ahead.runs = ji_count_units(ahead.runs, JI_FETCH_STREAMS);
         ahead.stream_stride = ahead.runs * ahead.run_stride;
     }
-    int64_t lines = ahead.runs * (ahead.run_bytes / LINE_BYTES + 1);
-    ahead.pace = lines * LINE_CREDIT * JI_LANES / work;
+    int64_t lines = ahead.runs * (ahead.run_bytes / JI_LINE_BYTES + 1);
+    ahead.pace = lines * JI_LINE_CREDIT * JI_LANES / work;
     return ahead;
-}
-
-JI_INLINE void fetch_ahead(ji_lookahead *ahead, int64_t vectors) {
-    if (!ahead->runs)
-        return;
-    int64_t credit = ahead->credit + ahead->pace * vectors;
-    uintptr_t line = ahead->line;
-    uintptr_t end = ahead->run + ahead->run_bytes;
-    for (; credit > 0; credit -= LINE_CREDIT) {
-        JI_UNROLL for (int i = 0; i < STREAMS; i++) {
-            // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie outside the operand
-            __builtin_prefetch((const void *)(line + i * ahead->stream_stride), 0, 2);
-        }
-        line += LINE_BYTES;
-        if (line >= end) {
-            if (--ahead->runs == 0)
-                return;
-            ahead->run += ahead->run_stride;
-            line = ahead->run / LINE_BYTES * LINE_BYTES;
-            end = ahead->run + ahead->run_bytes;
-        }
-    }
-    ahead->line = line;
-    ahead->credit = credit;
 }
 
 /* ---- Products with vectors along b's rows */
@@ -131,8 +103,8 @@ JI_INLINE void multiply_patch(patch shape, const ji_product *p, int64_t row, int
         }
     }
     for (int64_t left = p->depth; left > 0;) {
-        int64_t steps = p->ahead->runs ? ji_least(left, BEAT) : left;
-        fetch_ahead(p->ahead, steps * shape.rows * shape.vectors);
+        int64_t steps = p->ahead->runs ? ji_least(left, JI_BEAT) : left;
+        ji_fetch_ahead(p->ahead, steps * shape.rows * shape.vectors);
         for (left -= steps; steps > 0; steps--) {
             add_outer_product(shape, sums, a, p->a.row_step, b, JI_PANEL_COLS * p->b.col_step,
                               last_lanes);
@@ -259,8 +231,8 @@ JI_INLINE void dot_patch(int rows, const dots *d, int64_t row, int64_t col) {
     }
     int64_t whole = p->depth & -JI_LANES;
     for (int64_t at = 0; at < whole;) {
-        int64_t end = ji_least(at + (int64_t)BEAT * JI_LANES, whole);
-        fetch_ahead(p->ahead, (end - at) * rows * JI_DOT_COLS / JI_LANES);
+        int64_t end = ji_least(at + (int64_t)JI_BEAT * JI_LANES, whole);
+        ji_fetch_ahead(p->ahead, (end - at) * rows * JI_DOT_COLS / JI_LANES);
         for (; at < end; at += JI_LANES)
             add_products(rows, sums, a, p->a.row_step, b, at, JI_LANES);
     }

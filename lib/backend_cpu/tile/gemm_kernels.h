@@ -14,7 +14,8 @@ enum {
     JI_STRIP_ROWS = 6,
     JI_PANEL_VECTORS = JI_REGISTERS / 8,
     JI_PANEL_COLS = JI_PANEL_VECTORS * JI_LANES,
-    JI_DOT_COLS = 4
+    JI_DOT_COLS = 4,
+    JI_PACKED_SLICE = 256
 };
 
 _Static_assert(JI_PANEL % JI_PANEL_COLS == 0, "a packed operand has room for whole panels");
@@ -78,6 +79,20 @@ JI_INLINE ji_range ji_piece(ji_range whole, int64_t first, int64_t most) {
     for (ji_range piece = ji_piece(whole, (whole).first, most); (piece).count > 0;                 \
          (piece) = ji_piece(whole, (piece).first + (piece).count, most))
 
+/* One part's share of `total`, in whole units. */
+JI_INLINE ji_range ji_share_of(int64_t total, int64_t unit, int64_t part, int64_t parts) {
+    if (parts == 1)
+        return (ji_range){0, total};
+    int64_t units = ji_count_units(total, unit);
+    int64_t first = ji_least(units * part / parts * unit, total);
+    return (ji_range){first, ji_least(units * (part + 1) / parts * unit, total) - first};
+}
+
+/* A packed matrix of n columns is slices of its rows, one after another, each in panels. */
+JI_INLINE int64_t ji_packed_offset(int64_t n, ji_range slice, int64_t col) {
+    return slice.first * ji_whole_units(n, JI_PANEL_COLS) + col * slice.count;
+}
+
 /* A block of an operand: where it lies, or else computed into `room`. */
 JI_INLINE ji_strided ji_operand_block(const ji_call *call, const ji_operand *operand, ji_range rows,
                                       ji_range cols, float *room) {
@@ -99,6 +114,38 @@ typedef struct ji_lookahead {
     int64_t pace;          /* credit for each vector of multiplications */
     int64_t credit;        /* lines that are due, in fixed point */
 } ji_lookahead;
+
+enum {
+    JI_LINE_BYTES = 64,
+    JI_LINE_CREDIT = 1 << 24,
+    JI_FETCH_STREAMS = 8, /* memory serves a core half as fast again from several places as one */
+    JI_BEAT = 32          /* steps of a kernel between its turns at fetching ahead */
+};
+
+/* Fetches what is due for so many vectors of multiplications. */
+JI_INLINE void ji_fetch_ahead(ji_lookahead *ahead, int64_t vectors) {
+    if (!ahead->runs)
+        return;
+    int64_t credit = ahead->credit + ahead->pace * vectors;
+    uintptr_t line = ahead->line;
+    uintptr_t end = ahead->run + ahead->run_bytes;
+    for (; credit > 0; credit -= JI_LINE_CREDIT) {
+        JI_UNROLL for (int i = 0; i < JI_FETCH_STREAMS; i++) {
+            // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie outside the operand
+            __builtin_prefetch((const void *)(line + i * ahead->stream_stride), 0, 2);
+        }
+        line += JI_LINE_BYTES;
+        if (line >= end) {
+            if (--ahead->runs == 0)
+                return;
+            ahead->run += ahead->run_stride;
+            line = ahead->run / JI_LINE_BYTES * JI_LINE_BYTES;
+            end = ahead->run + ahead->run_bytes;
+        }
+    }
+    ahead->line = line;
+    ahead->credit = credit;
+}
 
 /* c[rows, cols] = a[rows, depth] @ b[depth, cols], plus c if `add`. */
 typedef struct ji_product {
