@@ -1,4 +1,4 @@
-"""Runs a PyTorch function on jitind by the shortest way: make_fx, then convert."""
+"""Runs a PyTorch function on jitind by the shortest ways: make_fx or export, then convert."""
 
 from __future__ import annotations
 
@@ -10,8 +10,12 @@ from typing import Any
 import jitind
 import torch
 from jitind.torch import decompositions
+from jitind.torch.capture import Capture
 from jitind.torch.convert import DTYPES, convert
+from jitind.torch.exported import build_exported
+from jitind.torch.options import read_options
 from torch._dispatch.python import enable_python_dispatcher
+from torch.export import Dim, ExportedProgram
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
@@ -75,7 +79,7 @@ def trace(
     options = {"tracing_mode": mode, "_allow_non_fake_inputs": True}
     table = decompositions.table()
     dispatcher = enable_python_dispatcher() if like_dynamo else contextlib.nullcontext()
-    with dispatcher, decompositions.eager_resizing():
+    with dispatcher, decompositions.eager_kernels():
         module = make_fx(function, table, **options)(*tensors)
         if any(map(_mutates, module.graph.nodes)):
             plain = [tensor.detach() for tensor in tensors]
@@ -144,6 +148,44 @@ def run(module: torch.fx.GraphModule, tensors: Sequence[torch.Tensor], seed: int
     for place in reversed(updated):
         inputs[place] = results.pop()
     return Run(results, inputs, program.metrics()["kernel_launches"])
+
+
+class _Module(torch.nn.Module):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, *tensors: torch.Tensor) -> Any:
+        return self.function(*tensors)
+
+
+def export(
+    function: Callable[..., Any], tensors: Sequence[torch.Tensor], *, dynamic: bool = False
+) -> ExportedProgram:
+    shapes = [tuple([Dim.AUTO] * x.ndim for x in tensors)] if dynamic and tensors else None
+    return torch.export.export(_Module(function), tuple(tensors), dynamic_shapes=shapes)
+
+
+def run_exported(program: ExportedProgram, tensors: Sequence[torch.Tensor]) -> Run:
+    """Compiles the graph as it stands, and calls it once. One that needs tracing is refused."""
+    state = Capture(program, (), {}, None).state
+    options = read_options({}, freeze=True)
+    before = jitind.metrics()["kernel_launches"]
+    outputs = build_exported(program, state, tensors, options, (), False)(*state, *tensors)
+    return Run(list(outputs), list(tensors), jitind.metrics()["kernel_launches"] - before)
+
+
+def memory_of(tensors: Sequence[torch.Tensor]) -> list[Any]:
+    """For each, the strides that matter and the first of the tensors that shares its memory."""
+    first: dict[int, int] = {}
+    return [
+        x.numel()
+        and (
+            [stride for size, stride in zip(x.shape, x.stride(), strict=True) if size > 1],
+            first.setdefault(x.untyped_storage().data_ptr(), place),
+        )
+        for place, x in enumerate(tensors)
+    ]
 
 
 def check(call: Callable[..., Any], *arguments: Any, **how: bool) -> Run:

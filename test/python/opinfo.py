@@ -24,9 +24,20 @@ from typing import Any
 import jitind
 import numpy as np
 import torch
-from aten_support import Function, Run, copies, eager, of_tensors, run, trace
+from aten_support import (
+    Function,
+    Run,
+    copies,
+    eager,
+    export,
+    memory_of,
+    of_tensors,
+    run,
+    run_exported,
+    trace,
+)
 
-MODES = ("static", "dynamic", "gradient")
+MODES = ("static", "dynamic", "gradient", "exported", "exported-dynamic")
 FAILURES = ("crash", "wrong", "error")
 # An entry takes the first of these that any of its samples has.
 VERDICTS = (*FAILURES, "refused", "untraced", "undefined", "ill-conditioned", "match")
@@ -108,8 +119,9 @@ def _forms(values: Sequence[Any]) -> list[Any]:
 
 
 def _is_random(module: torch.fx.GraphModule) -> bool:
-    """Attention is tagged as random whatever its dropout, but jitind refuses any."""
-    ops = [node.target for node in module.graph.nodes if "attention" not in str(node.target)]
+    """Attention and `dropout` are always tagged as random, but are refused where they are."""
+    ops = [node.target for node in module.graph.nodes]
+    ops = [op for op in ops if not re.search(r"attention|aten\.dropout\.", str(op))]
     return any(torch.Tag.nondeterministic_seeded in getattr(op, "tags", ()) for op in ops)
 
 
@@ -173,8 +185,9 @@ def check_sample(name: str, sample: Any, mode: str) -> tuple[str, str | None, in
         expected = eager(function, tensors)
     except Exception:
         return None
+    is_exported = mode.startswith("exported")
     try:
-        module = trace(function, tensors, dynamic=mode == "dynamic")
+        module = (export if is_exported else trace)(function, tensors, dynamic="dynamic" in mode)
     except Exception as error:
         return "untraced", _first_line(error), 0
     ran = None
@@ -182,7 +195,10 @@ def check_sample(name: str, sample: Any, mode: str) -> tuple[str, str | None, in
         reason = (
             "random" if _is_random(module) else UNINITIALISED.fullmatch(name) and "uninitialised"
         )
-        ran = run(module, tensors)
+        ran = run_exported(module, tensors) if is_exported else run(module, tensors)
+        if is_exported:
+            got, due = memory_of([*ran.outputs, *ran.inputs]), memory_of(expected)
+            assert got == due, f"the strides and shared memory are {got}, not {due}"
         if reason:
             assert _forms([*ran.outputs, *ran.inputs]) == _forms(expected), (
                 "shapes or dtypes differ"

@@ -24,6 +24,7 @@ from jitind._watch import WithShortcuts, any_replaced, kinds_of
 from jitind.inspection import tracing_because
 from jitind.torch.capture import Capture, tracing_lock
 from jitind.torch.executable import Runner, build
+from jitind.torch.exported import build_exported
 from jitind.torch.options import Options, read_options
 from jitind.torch.shortcuts import Shortcuts
 from jitind.torch.signature import Signature, Sizes
@@ -85,6 +86,11 @@ class CompiledModel(WithShortcuts):
         """Why each variant of each of those was compiled."""
         return [reason for program in self.programs for reason in program.reasons]
 
+    @property
+    def retraces(self) -> list[str]:
+        """Why the exported graph had to be traced again, each time that it was, which is slow."""
+        return list(self._model.retraces)
+
     def _call_in_full(self, /, *args: Any, **kwargs: Any) -> Any:
         model = self._model
         is_flat = not kwargs and len(args) == model.plain_count
@@ -104,7 +110,7 @@ class CompiledModel(WithShortcuts):
 
 @dataclass
 class _Variant:
-    """A trace of the exported graph down to jitind's ops, and the calls for which it holds."""
+    """The exported graph in jitind's ops, and the calls for which it holds."""
 
     mode: _Mode
     guards: list[Any]  # over the export's symbols
@@ -135,6 +141,7 @@ class _Dispatcher:
     ) -> None:
         self.capture = capture
         self.programs: list[jitind.Program] = []
+        self.retraces: list[str] = []
         self._first_reason = reason
         self._runners: dict[Hashable, Runner] = {}
         self._options = options
@@ -210,10 +217,10 @@ class _Dispatcher:
             variant = next((v for v in self._variants if v.serves(mode, sizes)), None)
             if variant is None:
                 fixed = {symbol for term in squeezes for symbol in term.free_symbols}
-                variant = self._trace(inputs, sizes, mode, fixed)
+                variant = self._add(inputs, sizes, mode, fixed)
                 if not variant.serves(mode, sizes):
                     small = {symbol for symbol, size in sizes.items() if size < 2}
-                    variant = self._trace(inputs, sizes, mode, fixed | small)
+                    variant = self._add(inputs, sizes, mode, fixed | small)
             if len(self._runners) == _MOST_REMEMBERED_SHAPES:
                 self._runners.clear()
                 self.shortcuts.routes.clear()
@@ -229,23 +236,54 @@ class _Dispatcher:
             if route:
                 self.shortcuts.routes[kinds] = route
 
-    def _trace(self, inputs: Sequence[Any], sizes: Sizes, mode: _Mode, fixed: set[Any]) -> _Variant:
-        state, options = self.capture.state, self._options
+    def _add(self, inputs: Sequence[Any], sizes: Sizes, mode: _Mode, fixed: set[Any]) -> _Variant:
+        options = self._options
         frozen = self.capture.freezable() if options.freeze else []
-        build_inference = functools.partial(
-            build, options=options, examples=state, frozen=frozen, reuse_outputs=self._reuse_outputs
-        )
         reason = self._first_reason
         if self._variants:
             reason = self._variants[-1].why_not(mode, sizes, self.capture.signature)
         with tracing_because(reason, options.settings) as made:
-            trace, env, renamed = self.capture.trace(inputs, sizes, fixed, options, build_inference)
+            run = self._as_exported(inputs, mode, fixed, frozen)
+            if run:
+                variant = _Variant(mode, [], run)
+            else:
+                variant = self._trace(inputs, sizes, mode, fixed, frozen)
         self.programs += made
+        self._variants.append(variant)
+        return variant
+
+    def _as_exported(
+        self, inputs: Sequence[Any], mode: _Mode, fixed: set[Any], frozen: list[int]
+    ) -> Runner | None:
+        """The runner of the exported graph itself, unless that must be traced."""
+        gradients, autocast, _ = mode
+        if gradients or autocast:
+            reason = "gradients are wanted" if gradients else "autocast is on"
+        elif fixed:
+            reason = "a dynamic size is less than 2"
+        else:
+            program, state = self.capture.program, self.capture.state
+            try:
+                return build_exported(
+                    program, state, inputs, self._options, frozen, self._reuse_outputs
+                )
+            except jitind.UnsupportedError as error:
+                reason = str(error)
+        self.retraces.append(reason)
+        return None
+
+    def _trace(
+        self, inputs: Sequence[Any], sizes: Sizes, mode: _Mode, fixed: set[Any], frozen: list[int]
+    ) -> _Variant:
+        state, options = self.capture.state, self._options
+        build_inference = functools.partial(
+            build, options=options, examples=state, frozen=frozen, reuse_outputs=self._reuse_outputs
+        )
+        trace, env, renamed = self.capture.trace(inputs, sizes, fixed, options, build_inference)
         exported = {new: old for old, new in renamed.items() if old not in fixed}
         guards = [guard.expr.xreplace(exported) for guard in env.guards]
         guards += [sympy.Eq(symbol, sizes[symbol]) for symbol in fixed]
-        self._variants.append(_Variant(mode, guards, trace.guarded(trace.bare())))
-        return self._variants[-1]
+        return _Variant(mode, guards, trace.guarded(trace.bare()))
 
 
 def _autocast() -> Hashable:

@@ -17,6 +17,7 @@ from jitind import Graph, Size, Value
 from .lowerings import Call, find, scalars
 from .lowerings.registry import DTYPES, cast
 from .lowerings.sizes import SYMBOLIC, Symbols, size_from_sympy
+from .symbols import tensors_in
 
 __all__ = ["DTYPES", "Fallback", "convert", "size_from_sympy"]
 
@@ -35,6 +36,7 @@ def convert(
     arguments: Sequence[Any],
     fallback: Fallback | None = None,
     seed: Callable[[], Value] | None = None,
+    functional: Callable[[Any], Any] | None = None,
 ) -> list[Any]:
     """Adds the module's ops to g, and returns its flat outputs.
 
@@ -42,8 +44,9 @@ def convert(
     or a Python number for each tensor or scalar. What has no lowering raises UnsupportedError,
     unless `fallback(g, node, args, kwargs)` supplies its result. `seed()` gives a rank-0 integer,
     from which each random op takes a stream of its own; it is called only if there is one.
+    `functional(op)` gives the op to lower in place of one whose write nothing else sees.
     """
-    return _Converter(g, module, fallback, seed).run(arguments)
+    return _Converter(g, module, fallback, seed, functional).run(arguments)
 
 
 class _Converter:
@@ -53,11 +56,13 @@ class _Converter:
         module: torch.fx.GraphModule,
         fallback: Fallback | None,
         seed: Callable[[], Value] | None,
+        functional: Callable[[Any], Any] | None,
     ) -> None:
         self.g = g
         self.module = module
         self.fallback = fallback
         self.seed = seed
+        self.functional = functional
         self.streams = itertools.count()
         self.values: dict[Node, Any] = {}
         self.symbols: Symbols = {}
@@ -114,10 +119,10 @@ class _Converter:
     def lower(self, c: Call) -> Any:
         node = c.node
         fakes = [operand.meta.get("val") for operand in node.all_input_nodes]
-        tensors = [x for x in tree_leaves([fakes, node.meta.get("val")]) if torch.is_tensor(x)]
+        tensors = tensors_in([*fakes, node.meta.get("val")])
         if scalars.is_scalar_function(node.target) and not tensors:
             return scalars.lower_scalar_function(c, *self.load(node.args))
-        lowering = find(node.target)
+        lowering = find(self.functional(node.target) if self.functional else node.target)
         if lowering is None:
             raise jitind.UnsupportedError(f"{_name(node)} is not supported")
         for tensor in tensors:

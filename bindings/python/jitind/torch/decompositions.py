@@ -65,7 +65,7 @@ def table() -> dict[Any, Callable[..., Any]]:
     return lacking | fused_layers.DECOMPOSITIONS
 
 
-# ---- Resizing, which PyTorch's Python kernels take apart before any table is consulted
+# ---- Ops that PyTorch's Python kernels take apart before any table is consulted
 
 _RESIZES = """
     upsample_linear1d upsample_bilinear2d upsample_trilinear3d upsample_nearest2d upsample_nearest3d
@@ -91,18 +91,25 @@ def _resize(name: str, x: torch.Tensor, size: Any, *rest: Any) -> torch.Tensor:
     return decompose(x, shape, *rest[:-1], *map(scale_of, range(len(shape))))
 
 
+def _dropout(x: torch.Tensor, chance: float, train: bool) -> torch.Tensor:
+    """PyTorch's copies where eager returns x itself, and so loses a later write to either."""
+    return torch.native_dropout(x, chance, train)[0] if train and chance != 0 else x
+
+
 def _set_kernels(op: Any, kernels: dict[Any, Any]) -> None:
     op.py_kernels.update(kernels)
     op._dispatch_cache.clear()
 
 
 @contextlib.contextmanager
-def eager_resizing() -> Iterator[None]:
-    """Trace within this, or a scale that eager would ignore gives another answer than eager's."""
+def eager_kernels() -> Iterator[None]:
+    """Trace within this, or dropout and a scale that eager would ignore give other answers."""
+    ours: dict[Any, Callable[..., Any]] = {torch.ops.aten.dropout.default: _dropout}
+    for name in _RESIZES.split():
+        ours[getattr(torch.ops.aten, name).vec] = functools.partial(_resize, name)
     with _kernels_lock, contextlib.ExitStack() as restorers:
-        for name in _RESIZES.split():
-            op = getattr(torch.ops.aten, name).vec
+        for op, kernel in ours.items():
             theirs = {key: op.py_kernels[key] for key in _KEYS if key in op.py_kernels}
             restorers.callback(_set_kernels, op, theirs)
-            _set_kernels(op, dict.fromkeys(theirs, functools.partial(_resize, name)))
+            _set_kernels(op, dict.fromkeys(theirs, kernel))
         yield

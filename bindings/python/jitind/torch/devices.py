@@ -6,17 +6,17 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves
 
 import jitind
 from jitind.staging import BUILT_IN_DEVICES
+from jitind.torch.symbols import device_of_fake, tensors_in
 
 CPU = torch.device("cpu")
 
 
 def device_of(graph: torch.fx.Graph) -> torch.device:
-    fakes = tree_leaves([node.meta.get("val") for node in graph.nodes])
-    gpus = {fake.device for fake in fakes if isinstance(fake, torch.Tensor) and fake.is_cuda}
+    fakes = tensors_in([node.meta.get("val") for node in graph.nodes])
+    gpus = {device for device in set(map(device_of_fake, fakes)) if device.type == "cuda"}
     if len(gpus) > 1:
         names = " and ".join(sorted(map(str, gpus)))
         raise jitind.UnsupportedError(f"a graph runs on one GPU, but this has tensors on {names}")
@@ -40,4 +40,4 @@ def settings_to_run(device: torch.device, given: Mapping[str, Any]) -> dict[str,
 
 def is_stray(fake: Any, device: torch.device) -> bool:
     """Whether it is a CPU tensor of a graph that runs on a GPU."""
-    return isinstance(fake, torch.Tensor) and fake.is_cpu and device != CPU
+    return device != CPU and isinstance(fake, torch.Tensor) and device_of_fake(fake).type == "cpu"

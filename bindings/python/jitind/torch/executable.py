@@ -1,4 +1,4 @@
-"""Turns one of AOTAutograd's graphs into a Python function that runs a jitind program."""
+"""Turns a graph of ATen ops into a Python function that runs a jitind program."""
 
 from __future__ import annotations
 
@@ -26,7 +26,6 @@ from jitind.torch.weights import FrozenWeights
 Runner = Callable[..., Sequence[Any]]  # from flat arguments to flat outputs
 
 
-@unset_fake_temporarily()  # weights and constants are real tensors
 def build(
     module: GraphModule,
     options: Options,
@@ -49,7 +48,24 @@ def build(
     for copy in copies:
         copy.target = torch.ops.aten.copy.default
     graph.output([*outputs.computed, *copies])
+    module = GraphModule(module, graph)
+    return assemble(module, outputs, updated, options, examples, frozen, reuse_outputs)
 
+
+@unset_fake_temporarily()  # weights and constants are real tensors
+def assemble(
+    module: GraphModule,
+    outputs: Outputs,
+    updated: list[int],
+    options: Options,
+    examples: Sequence[Any],
+    frozen: Collection[int],
+    reuse_outputs: bool,
+    functional: Callable[[Any], Any] | None = None,
+) -> Runner:
+    """The graph returns `outputs.computed`, and then a new value for each updated argument."""
+    graph = module.graph
+    placeholders = list(graph.find_nodes(op="placeholder"))
     device = device_of(graph)
     settings = settings_to_run(device, options.settings)
     g = graph_for(settings)
@@ -57,7 +73,7 @@ def build(
     inputs = Inputs(g, placeholders, weights, device)
     fallbacks = Fallbacks(inputs.symbols)
     fallback = fallbacks if options.implicit_fallbacks else None
-    values = convert(g, GraphModule(module, graph), inputs.values, fallback, inputs.seed)
+    values = convert(g, module, inputs.values, fallback, inputs.seed, functional)
     outputs.declare(g, values[: len(outputs.computed)])
     for place, value in zip(updated, values[len(outputs.computed) :], strict=True):
         inputs.update(place, value)

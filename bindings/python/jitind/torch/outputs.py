@@ -41,8 +41,13 @@ def base_of(node: Node) -> Node:
 class Outputs:
     """Splits a graph's outputs into the nodes that a program must compute and the steps after."""
 
-    def __init__(self, outputs: Sequence[Any], arguments: Mapping[Node, int]) -> None:
-        """`arguments` has the nodes whose value, once the program has run, is an argument's."""
+    def __init__(
+        self, outputs: Sequence[Any], arguments: Mapping[Node, int], *, are_apart: bool = False
+    ) -> None:
+        """`arguments` has the nodes whose value, once the program has run, is an argument's.
+
+        With `are_apart`, each output is known to be a dense tensor with memory of its own.
+        """
         self.computed: list[Node] = []
         self._outputs = outputs
         self._arguments = arguments
@@ -52,7 +57,7 @@ class Outputs:
         for node in nodes:
             base = base_of(node)
             is_private = sharers[base] == 1 and base not in arguments
-            if is_private and _is_view(node) and is_dense(node.meta["val"]):
+            if are_apart or (is_private and _is_view(node) and is_dense(node.meta["val"])):
                 self.computed.append(node)
             else:
                 self._require(node)

@@ -17,6 +17,18 @@ def expression(size: Any) -> Any:
     return size.node.expr if isinstance(size, torch.SymInt) else sympy.Integer(size)
 
 
+def device_of_fake(fake: torch.Tensor) -> torch.device:
+    """A fake tensor answers `device` or `is_cpu` through PyTorch's dispatcher, which is slow."""
+    return getattr(fake, "fake_device", None) or fake.device
+
+
+def tensors_in(fake: Any) -> list[torch.Tensor]:
+    """Those of a node's fake value, or of a list of such."""
+    if isinstance(fake, list | tuple):
+        return [tensor for part in fake for tensor in tensors_in(part)]
+    return [fake] if isinstance(fake, torch.Tensor) else []
+
+
 def scalar_dtype(fake: object) -> jitind.DType:
     if isinstance(fake, torch.SymBool | bool):
         return jitind.bool
@@ -50,4 +62,5 @@ def is_dense(fake: torch.Tensor) -> bool:
         if size != 1 and stride != step:
             return False
         step *= size
-    return bool(expression(fake.storage_offset()) == 0)
+    offset = fake.storage_offset()
+    return bool((offset if isinstance(offset, int) else expression(offset)) == 0)

@@ -57,7 +57,7 @@ class Trace:
         self._metadata: Any = None
         self._pins: list[Pin] = []
         compilers: Any = self._compile_forward, self._compile_backward, self._compile_inference
-        with decompositions.eager_resizing(), keeping_attention_whole():
+        with decompositions.eager_kernels(), keeping_attention_whole():
             self.run: Runner = aot_module_simplified(
                 module,
                 arguments,

@@ -2,6 +2,7 @@
 
 from . import (  # noqa: F401
     attention,
+    composites,
     creation,
     indexing,
     norms,
@@ -15,4 +16,4 @@ from . import (  # noqa: F401
 )
 from .registry import LOWERINGS, Call, find
 
-__all__ = ["LOWERINGS", "Call", "find", "scalars"]
+__all__ = ["LOWERINGS", "Call", "composites", "find", "scalars"]

@@ -58,6 +58,8 @@ def attention(
     c: Call, q: Value, k: Value, v: Value, *rest: Any, scale: Any, enable_gqa: bool
 ) -> Value:
     mask, dropout, causal = rest
+    if not q.rank == k.rank == v.rank == 4:
+        c.refuse("without a batch and heads")
     return _attend(c, q, k, v, mask, dropout, causal, scale)
 
 

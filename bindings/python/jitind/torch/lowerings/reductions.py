@@ -78,18 +78,18 @@ def extremes(c: Call, x: Value, dim: Axes, keepdim: bool) -> tuple[Value, Value]
     return c.g.amin(x, _listed(dim), keepdim), c.g.amax(x, _listed(dim), keepdim)
 
 
-def _spread(builder: str, with_mean: bool) -> Lowering:
+def spread(builder: str, with_mean: bool) -> Lowering:
     def lower(c: Call, x: Value, axes: Axes, correction: float | None, keepdim: bool) -> Any:
         correction = 1 if correction is None else correction
-        spread = getattr(c.g, builder)(x, _listed(axes), keepdim, correction)
-        return (spread, c.g.mean(x, _listed(axes), keepdim)) if with_mean else spread
+        result = getattr(c.g, builder)(x, _listed(axes), keepdim, correction)
+        return (result, c.g.mean(x, _listed(axes), keepdim)) if with_mean else result
 
     return lower
 
 
 for _name in ("var", "std"):
-    lowers(f"{_name}.correction")(_spread(_name, False))
-    lowers(f"{_name}_mean.correction")(_spread(_name, True))
+    lowers(f"{_name}.correction")(spread(_name, False))
+    lowers(f"{_name}_mean.correction")(spread(_name, True))
 
 
 def vector_norm(g: Graph, x: Value, order: float, axes: Sequence[int], keep: bool) -> Value:

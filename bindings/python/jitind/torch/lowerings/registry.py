@@ -153,9 +153,14 @@ def _differ(shape: Sequence[Extent], due: Sequence[Any]) -> bool:
     return any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in pairs)
 
 
+def replaces_aten() -> bool:
+    """Whether register_lowering has been given one of ATen's own ops."""
+    return any(str(op).startswith("aten.") for op in _USERS_LOWERINGS)
+
+
 def find(op: Any) -> Lowering | None:
     """The lowering of a functional overload."""
-    if isinstance(op, torch._ops.OpOverload) and not op._schema.is_mutable:
+    if _USERS_LOWERINGS and isinstance(op, torch._ops.OpOverload) and not op._schema.is_mutable:
         users = _USERS_LOWERINGS.get(op) or _USERS_LOWERINGS.get(op.overloadpacket)
         if users:
             return users

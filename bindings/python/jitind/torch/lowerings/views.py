@@ -13,6 +13,7 @@ from torch.fx.experimental.symbolic_shapes import guard_or_false, statically_kno
 
 import jitind
 from jitind import END, Graph, Value
+from jitind.torch.symbols import device_of_fake
 
 from .registry import (
     DTYPES,
@@ -45,7 +46,7 @@ lower_directly("stack", "stack.default")
 @lowers("alias", "alias_copy", "detach", "detach_copy", "lift_fresh", "lift_fresh_copy", "lift")
 @lowers("clone", "contiguous", "_to_copy", "_conj_physical", "conj_physical")
 def identity(c: Call, x: Value) -> Value:
-    if not (c.result.is_cpu or c.result.is_cuda):
+    if device_of_fake(c.result).type not in ("cpu", "cuda"):
         c.refuse(f"to {c.result.device}")
     return x
 
