@@ -133,6 +133,52 @@ TILE_TEST(tile_float_arithmetic) {
     }
 }
 
+/* ---- Steps */
+
+static const char *const steps[] = {"add",        "sub",        "mul",
+                                    "add_number", "sub_number", "mul_number"};
+
+static float take_step(int32_t step, float value, const float *operand, int64_t at) {
+    float other = operand[step < 3 ? at : 0];
+    return step % 3 == 0 ? value + other : step % 3 == 1 ? value - other : value * other;
+}
+
+/* Of an operand that is a number, one element is readable. */
+static float *awkward_floats(test_random *random, int slot, int64_t count) {
+    float *values = tile_before_guard(slot, count * (int64_t)sizeof(float));
+    tile_fill_awkward(random, JI_F32, values, count);
+    return values;
+}
+
+/* `second` is -1 for a single step. */
+static void check_steps(ji_isa isa, int32_t first, int32_t second, int64_t count) {
+    test_random random = {(uint64_t)count};
+    const float *a = awkward_floats(&random, 0, count);
+    const float *b = awkward_floats(&random, 1, first < 3 ? count : 1);
+    const float *c = awkward_floats(&random, 2, second < 3 ? count : 1);
+    float *out = awkward_floats(&random, 3, count);
+    ji_tile tile = tile_of(1, count);
+    if (second < 0)
+        ((ji_binary *)tile_find(isa, "%s_f32", steps[first]))(&tile, out, a, b);
+    else
+        ((ji_ternary *)tile_find(isa, "%s_%s_f32", steps[first], steps[second]))(&tile, out, a, b,
+                                                                                 c);
+    for (int64_t i = 0; i < count; i++) {
+        float expected = take_step(first, a[i], b, i);
+        if (!tile_same(out[i], second < 0 ? expected : take_step(second, expected, c, i)))
+            FAIL("%s is wrong at %d of %d", tile_name(), (int)i, (int)count);
+    }
+}
+
+TILE_TEST(tile_steps_round_as_their_ops_do) {
+    for (int32_t first = 0; first < JI_COUNT(steps); first++) {
+        for (int32_t second = -1; second < JI_COUNT(steps); second++) {
+            for (int32_t i = 0; i < JI_COUNT(counts); i++)
+                check_steps(isa, first, second, counts[i]);
+        }
+    }
+}
+
 TILE_TEST(tile_integer_arithmetic) {
     static const ji_dtype dtypes[] = {JI_I32, JI_I64, JI_U64};
     for (int32_t i = 0; i < JI_COUNT(dtypes); i++) {

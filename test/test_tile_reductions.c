@@ -209,6 +209,28 @@ TILE_TEST(tile_long_sum_does_not_drift) {
     }
 }
 
+TILE_TEST(tile_dot_is_the_sum_of_the_products) {
+    static const int64_t widths[] = {1, 3, 16, 32, 33, 64, 128, 192, JI_TILE - 1, JI_TILE};
+    test_random random = {3};
+    for (int32_t i = 0; i < JI_COUNT(widths); i++) {
+        ji_tile tile = tile_of(JI_MIN(JI_TILE / widths[i], 4), widths[i]);
+        float *a = tile_before_guard(4, tile.count * (int64_t)sizeof(float));
+        float *b = tile_before_guard(5, tile.count * (int64_t)sizeof(float));
+        float products[JI_TILE];
+        for (int64_t at = 0; at < tile.count; at++) {
+            a[at] = (float)test_between(&random, 0, 2000) / 7 - 140;
+            b[at] = (float)test_between(&random, 0, 2000) / 3 - 330;
+            products[at] = a[at] * b[at];
+        }
+        double sums[4] = {0};
+        double dots[4] = {0};
+        ((ji_fold *)tile_find(isa, "sum_rows_f32"))(&tile, sums, products, 0);
+        ((ji_fold_products *)tile_find(isa, "dot_rows_f32"))(&tile, dots, a, b);
+        for (int64_t row = 0; row < tile.rows; row++)
+            CHECK(dots[row] == sums[row] && dots[row] != 0);
+    }
+}
+
 TILE_TEST(tile_scans) {
     test_random random = {2};
     for (int round = 0; round < 600; round++) {

@@ -192,6 +192,13 @@ static void regime(sample *s, int32_t variant) {
     check(s, ji_linear(s->g, x, weight(s, JI_LIST(64, 2048)), NULL));
 }
 
+static void small_regime(sample *s, int32_t variant) {
+    static const int64_t sizes[][3] = {{1024, 128, 24}, {1025, 128, 24}, {3000, 10, 16}};
+    const int64_t *z = sizes[variant];
+    ji_value x = SIZED(z[2] == 24 ? "m, 24" : "m, 16", z[0], z[2]);
+    check(s, ji_linear(s->g, x, weight(s, JI_LIST(z[1], z[2])), NULL));
+}
+
 /* TF32 would be a thousand times as far off. */
 static void precision(sample *s, int32_t variant) {
     s->values.grid = 0;
@@ -341,6 +348,7 @@ static const struct family {
     FAMILY(shape, 16, F16 | F32),
     FAMILY(dynamic, 6, BF16 | F32),
     FAMILY(regime, 5, F16 | F32),
+    FAMILY(small_regime, 3, F32),
     FAMILY(precision, 2, F32),
     FAMILY(convolution, 16, BF16 | F32),
     FAMILY(dynamic_convolution, 2, F16 | TF32),

@@ -5,7 +5,9 @@
 enum {
     FEW_RESULTS = 32,       /* of one matrix, which would leave even the smallest tile empty */
     TINY_WORK = 1 << 15,    /* multiply-adds that do not repay compiling a template */
-    LARGE_MATRIX = 1 << 17, /* elements of b that repay compiling for several counts of rows */
+    TINY_MATRIX = 256,      /* elements of b, of which any tile would be mostly padding */
+    LARGE_MATRIX = 1 << 17, /* elements of b that repay a version for a handful of rows */
+    FEW_TILES = 1 << 17,    /* results that fill the device only in small tiles */
 };
 
 static ji_operand operand_of(ji_loops *l, const ji_kernel *k, int32_t i) {
@@ -13,12 +15,18 @@ static ji_operand operand_of(ji_loops *l, const ji_kernel *k, int32_t i) {
     return ji_turn_to_memory(l, k, ji_operand_of(l, k, i, lines, JI_ROLE_INNER));
 }
 
+static ji_expr matrix_size(ji_loops *l, const ji_kernel *k) {
+    return ji_expr_mul(l->x, ji_role_extent(l, k, JI_ROLE_COLUMN),
+                       ji_role_extent(l, k, JI_ROLE_INNER));
+}
+
 static bool is_better_reduced(ji_loops *l, const ji_kernel *k) {
     ji_expr rows = ji_role_extent(l, k, JI_ROLE_ROW);
     ji_expr cols = ji_role_extent(l, k, JI_ROLE_COLUMN);
     return rows == 1 || cols == 1 ||
            ji_expr_high(l->x, ji_expr_mul(l->x, rows, cols)) <= FEW_RESULTS ||
-           ji_expr_high(l->x, ji_axes_extent(l, k->axes)) <= TINY_WORK;
+           ji_expr_high(l->x, ji_axes_extent(l, k->axes)) <= TINY_WORK ||
+           (!ji_is_constant(rows) && ji_expr_high(l->x, matrix_size(l, k)) <= TINY_MATRIX);
 }
 
 /* The same kernel, as the product of the transposes in the other order. */
@@ -129,14 +137,20 @@ static ji_tiling choose_tiling(ji_generator *g, const ji_kernel *k, ji_regime re
 }
 
 /* One model may take a single token on one run and a whole batch on the next. */
+static int32_t find_regimes(ji_loops *l, const ji_kernel *k, ji_regime regimes[3]) {
+    ji_expr matrix = matrix_size(l, k);
+    if (ji_expr_low(l->x, matrix) >= LARGE_MATRIX)
+        return ji_find_regimes(l, k, 2, (int64_t[]){16, 512}, regimes);
+    if (!ji_is_constant(matrix) || matrix == 0)
+        return ji_find_regimes(l, k, 0, NULL, regimes);
+    int64_t few_rows = FEW_TILES / ji_role_estimate(l, k, JI_ROLE_COLUMN);
+    return ji_find_regimes(l, k, 1, &few_rows, regimes);
+}
+
 static void emit_regimes(ji_generator *g, const ji_kernel *k) {
-    static const int64_t limits[] = {16, 512};
     ji_loops *l = g->l;
-    ji_expr matrix = ji_expr_mul(l->x, ji_role_extent(l, k, JI_ROLE_COLUMN),
-                                 ji_role_extent(l, k, JI_ROLE_INNER));
-    bool is_large = ji_expr_low(l->x, matrix) >= LARGE_MATRIX;
-    ji_regime regimes[JI_COUNT(limits) + 1];
-    int32_t count = ji_find_regimes(l, k, is_large ? JI_COUNT(limits) : 0, limits, regimes);
+    ji_regime regimes[3];
+    int32_t count = find_regimes(l, k, regimes);
     for (int32_t i = 0; i < count; i++) {
         int32_t first = g->module->tasks.count;
         ji_tiling tiling = choose_tiling(g, k, regimes[i]);
