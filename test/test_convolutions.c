@@ -20,6 +20,7 @@ typedef struct trial {
     test_layout layout;
     bool channels_last; /* then the graph permutes its input */
     bool is_dynamic;
+    bool is_live;
     ji_tensor *image;
     ji_tensor *weight;
 } trial;
@@ -59,7 +60,7 @@ static ji_graph *graph_of(const trial *t) {
     if (t->channels_last)
         x = ji_permute(g, x, JI_LIST(0, 3, 1, 2));
     ji_value y =
-        ji_conv(g, x, ji_weight(g, "w", t->weight), NULL,
+        ji_conv(g, x, (t->is_live ? ji_parameter : ji_weight)(g, "w", t->weight), NULL,
                 TEST_WINDOW(.rank = 2, .padding = {s->padding[0], s->padding[1]},
                             .stride = {s->stride[0], s->stride[1]},
                             .dilation = {s->dilation[0], s->dilation[1]}, .groups = s->groups));
@@ -95,7 +96,8 @@ static void check_trial(const trial *t, double absolute) {
 
 static void check_shape(shape s, int variant, test_values values, double absolute) {
     test_random random = {(uint64_t)variant + 1};
-    trial t = {s, .channels_last = variant % 2, .is_dynamic = variant % 3 == 2};
+    trial t = {s, .channels_last = variant % 2, .is_dynamic = variant % 3 == 2,
+               .is_live = variant % 7 == 5};
     t.layout = variant % 5 < 3 ? TEST_CONTIGUOUS : (test_layout)(variant / 5 % TEST_LAYOUT_COUNT);
     draw_tensors(&t, &random, values);
     check_trial(&t, absolute);
@@ -197,6 +199,21 @@ static void conv_winograd_follows_its_setting(void) {
     free_tensors(&t);
 }
 
+static void conv_reads_live_filters_on_each_run(void) {
+    trial t = {small_layer, .is_live = true};
+    draw_tensors(&t, &(test_random){1}, unit);
+    ji_graph *g = graph_of(&t);
+    ji_program *program = ji_compile(g);
+    for (int run = 0; run < 2; run++) {
+        test_trial against = {g, &t.image, .tolerance = {.absolute = winograd_tolerance(t.s)}};
+        CHECK_OK(test_check_program(program, &against));
+        test_set(t.weight, 100, 3);
+    }
+    ji_program_free(program);
+    ji_graph_free(g);
+    free_tensors(&t);
+}
+
 static void conv_winograd_keeps_non_finite_values_in_their_windows(void) {
     static const double values[] = {INFINITY, -INFINITY, NAN};
     test_random random = {1};
@@ -242,6 +259,7 @@ static const check checks[] = {
     ON_EACH_ISA(conv_direct_one_axis),
     ON_EACH_ISA(conv_winograd_shapes),
     ON_EACH_ISA(conv_winograd_follows_its_setting),
+    ON_EACH_ISA(conv_reads_live_filters_on_each_run),
     ON_EACH_ISA(conv_winograd_keeps_non_finite_values_in_their_windows),
     ON_EACH_ISA(conv_winograd_overflows_no_sooner_than_the_sum),
 };

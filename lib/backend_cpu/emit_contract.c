@@ -6,6 +6,8 @@
 enum {
     SMALL_PACKING = 1 << 16, /* floats that may be spent on padding a narrow operand */
     WIDE = JI_PANEL / 2,
+    REPACKING_ROWS = 128,  /* pixels that repay the packing of live filters on each run */
+    WINOGRAD_DISCOUNT = 8, /* a quarter of the work, in fewer parts: each repeats some transforms */
     WINOGRAD_CHANNELS = 16, /* with fewer, its transforms cost more than it saves */
 };
 
@@ -148,28 +150,31 @@ static bool loads_only_frozen(ji_loops *l, const ji_scalar *value) {
     return true;
 }
 
-/* If b is frozen, adds a task that packs it when weights are bound, and returns its buffer. */
-static const ji_buffer *pack_ahead(ji_generator *g, const ji_kernel *k, operand b) {
+/* Adds a task that packs b, and returns its buffer, or NULL if b is better left as it is. A frozen
+ * one is packed when weights are bound. Any other is packed on each run, if `even_live`. */
+static const ji_buffer *pack_ahead(ji_generator *g, const ji_kernel *k, operand b, bool even_live) {
     ji_loops *l = g->l;
     ji_unit unit = start_contraction(g, k);
     ji_expr n = extent_of(&unit, JI_ROLE_COLUMN);
     ji_expr depth =
         ji_expr_mul(l->x, extent_of(&unit, JI_ROLE_OUTER), extent_of(&unit, JI_ROLE_INNER));
-    if (k->frozen || !ji_is_constant(n) || !ji_is_constant(depth) ||
-        !loads_only_frozen(l, b.value) || (n < WIDE && depth > SMALL_PACKING / JI_PANEL))
+    bool is_frozen = loads_only_frozen(l, b.value);
+    if (k->frozen || !ji_is_constant(n) || !ji_is_constant(depth) || !(is_frozen || even_live) ||
+        (n < WIDE && depth > SMALL_PACKING / JI_PANEL))
         return NULL;
     ji_text fields = gemm_sizes(&unit);
     describe(&unit, &fields, b);
-    if (unit.task.sizes.count)
+    is_frozen &= unit.task.sizes.count == 0;
+    if (!is_frozen && !even_live)
         return NULL;
     ji_expr count = ji_expr_mul(l->x, depth, (n + JI_PANEL - 1) / JI_PANEL * JI_PANEL);
     ji_buffer *packed = ji_buffer_new(l, JI_F32, 1, &count, 0);
-    packed->frozen = true;
+    packed->frozen = is_frozen;
     ji_print(&fields, ".packed = (float *)%s,\n", ji_buffer_name(&unit, packed));
     add_entry(&unit, "ji_gemm", "gemm_pack_f32", &fields);
-    unit.task.frozen = true;
+    unit.task.frozen = is_frozen;
     unit.task.pieces = count;
-    unit.task.work = ji_expr_mul(l->x, count, 8);
+    unit.task.work = ji_expr_mul(l->x, depth, ji_expr_mul(l->x, n, 8));
     ji_finish_unit(&unit);
     return packed;
 }
@@ -239,8 +244,10 @@ static bool suits_winograd(const ji_convolution *c) {
 static void add_convolution(ji_unit *unit, const ji_scalar *product, const ji_buffer *packed) {
     const ji_convolution *c = unit->kernel->convolution;
     bool is_winograd = unit->g->settings->winograd && suits_winograd(c);
-    if (is_winograd)
+    if (is_winograd) {
         unit->task.scratch_bytes = JI_WINOGRAD_WORKSPACE;
+        unit->task.work = ji_expr_floor_div(unit->l->x, unit->task.work, WINOGRAD_DISCOUNT);
+    }
     add_epilogue(unit, product);
     ji_text fields = {.arena = unit->l->arena};
     add_size(unit, &fields, "groups", extent_of(unit, JI_ROLE_OUTER));
@@ -275,20 +282,23 @@ static void add_gemm(ji_unit *unit, const ji_scalar *product, operand a, operand
 static void emit_gemm(ji_generator *g, const ji_kernel *k, const ji_scalar *product) {
     operand a = {"a", product->operands[0], JI_ROLE_ROW, JI_ROLE_INNER};
     operand b = {"b", product->operands[1], JI_ROLE_INNER, JI_ROLE_COLUMN};
-    const ji_buffer *packed = pack_ahead(g, k, b);
+    ji_exprs *x = g->l->x;
     ji_unit unit = start_contraction(g, k);
-    if (packed && has_plain_windows(&unit, a))
-        add_convolution(&unit, product, packed);
-    else
-        add_gemm(&unit, product, a, b, packed);
+    ji_expr m = extent_of(&unit, JI_ROLE_ROW);
 
     /* With few rows, the time goes into reading b. */
-    ji_exprs *x = g->l->x;
-    ji_expr m = extent_of(&unit, JI_ROLE_ROW);
     ji_expr factors[] = {extent_of(&unit, JI_ROLE_OUTER), extent_of(&unit, JI_ROLE_COLUMN),
                          extent_of(&unit, JI_ROLE_INNER),
                          ji_expr_add(x, ji_expr_floor_div(x, m, 2), 3)};
     unit.task.work = ji_expr_product(x, JI_COUNT(factors), factors);
+
+    bool convolves = has_plain_windows(&unit, a);
+    const ji_buffer *packed =
+        pack_ahead(g, k, b, convolves && ji_expr_estimate(x, m) >= REPACKING_ROWS);
+    if (convolves && packed)
+        add_convolution(&unit, product, packed);
+    else
+        add_gemm(&unit, product, a, b, packed);
     unit.task.pieces = ji_kernel_outer_extent(g->l, k);
     ji_finish_unit(&unit);
 }

@@ -75,8 +75,8 @@ static run run_at(const job *j, int64_t place) {
 
 #define EACH_RUN(r, j) for (run r = run_at(j, 0); (r).count; (r) = run_at(j, (r).place + (r).count))
 
-/* ---- Transforms along one axis. The points are 0, A, -A, B, -B and infinity. These two have short
- * squares, and give under half the error of the usual 1 and 2. */
+/* ---- Transforms along one axis. The points are 0, -A, A, -B, B and infinity. These two have short
+ * squares, and give about half the error of the usual 1 and 2. */
 
 #define A 0.625
 #define B 1.5
@@ -99,9 +99,9 @@ JI_INLINE void spread_taps(ji_vf32 out[POINTS], ji_vf32 first, ji_vf32 middle, j
     ji_vf32 even_b = plus_times(first, B * B, last);
     out[0] = first;
     out[1] = plus_times(even_a, A, middle);
-    out[2] = plus_times(even_a, A, -middle);
+    out[2] = plus_times(even_a, -A, middle);
     out[3] = plus_times(even_b, B, middle);
-    out[4] = plus_times(even_b, B, -middle);
+    out[4] = plus_times(even_b, -B, middle);
     out[5] = last;
 }
 
@@ -114,16 +114,16 @@ JI_INLINE void load_points(ji_vf32 v[POINTS], const float *from, int64_t step) {
 JI_INLINE void spread_pixels(float *to, int64_t to_step, const float *from, int64_t step) {
     ji_vf32 d[POINTS];
     load_points(d, from, step);
-    ji_vf32 even_a = plus_times(d[4], B * B, -d[2]);
-    ji_vf32 odd_a = plus_times(d[3], B * B, -d[1]);
-    ji_vf32 even_b = plus_times(d[4], A * A, -d[2]);
-    ji_vf32 odd_b = plus_times(d[3], A * A, -d[1]);
-    ji_store_f32(to, plus_times(even_a, A * A, -plus_times(d[2], B * B, -d[0])));
+    ji_vf32 even_a = plus_times(d[4], -B * B, d[2]);
+    ji_vf32 odd_a = plus_times(d[3], -B * B, d[1]);
+    ji_vf32 even_b = plus_times(d[4], -A * A, d[2]);
+    ji_vf32 odd_b = plus_times(d[3], -A * A, d[1]);
+    ji_store_f32(to, plus_times(even_a, -A * A, plus_times(d[2], -B * B, d[0])));
     ji_store_f32(to + to_step, plus_times(even_a, A, odd_a));
-    ji_store_f32(to + 2 * to_step, plus_times(even_a, A, -odd_a));
+    ji_store_f32(to + 2 * to_step, plus_times(even_a, -A, odd_a));
     ji_store_f32(to + 3 * to_step, plus_times(even_b, B, odd_b));
-    ji_store_f32(to + 4 * to_step, plus_times(even_b, B, -odd_b));
-    ji_store_f32(to + 5 * to_step, plus_times(plus_times(d[5], B * B, -d[3]), A * A, -odd_a));
+    ji_store_f32(to + 4 * to_step, plus_times(even_b, -B, odd_b));
+    ji_store_f32(to + 5 * to_step, plus_times(plus_times(d[5], -B * B, d[3]), -A * A, odd_a));
 }
 
 /* Returns a vector that is finite only if the results are. */
