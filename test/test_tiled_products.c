@@ -307,6 +307,21 @@ static void attention(sample *s, int32_t variant) {
     attend(s, variant);
 }
 
+/* Layers with one mask, its transpose, and another: only the first and the last may share. */
+static void layers(sample *s, int32_t variant) {
+    s->values.grid = 0;
+    s->tolerance = (test_tolerance){.units = 64, .magnitude = 0.25};
+    ji_value x = SIZED(variant ? "8, n, 64" : NULL, 8, 140, 64);
+    ji_value noise = SIZED(variant ? "n, n" : NULL, 140, 140);
+    ji_value mask = ji_gt(s->g, noise, ji_real(s->g, 0.5));
+    const ji_value masks[] = {mask, ji_transpose(s->g, mask, 0, 1),
+                              ji_lt(s->g, noise, ji_real(s->g, 0.5)), mask};
+    ji_value results[JI_COUNT(masks)];
+    for (int32_t i = 0; i < JI_COUNT(masks); i++)
+        results[i] = ji_attention(s->g, x, x, x, masks[i], JI_CAUSAL_NONE, 0.1 / (i + 1));
+    check(s, ji_concat(s->g, JI_COUNT(results), results, 0));
+}
+
 static void dynamic_queries(sample *s, int32_t variant) {
     s->values.grid = 0;
     s->tolerance = (test_tolerance){.units = 64, .magnitude = s->dtype == JI_F32 ? 1 : 0.25};
@@ -354,6 +369,7 @@ static const struct family {
     FAMILY(dynamic_convolution, 2, F16 | TF32),
     FAMILY(attention, JI_COUNT(attention_cases), F16 | F32),
     FAMILY(attention, 5, BF16),
+    FAMILY(layers, 2, F16),
     FAMILY(dynamic_queries, 2, BF16 | F32),
 };
 

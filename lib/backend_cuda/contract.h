@@ -100,8 +100,11 @@ typedef struct ji_sorted_bias {
     ji_expr row;            /* the offset of a query's first word */
 } ji_sorted_bias;
 
-/* If that repays, adds a task that sorts an attention kernel's bias. */
-ji_sorted_bias ji_sort_bias(ji_generator *g, const ji_kernel *k);
+/* If that repays, adds a task that sorts the bias of a kernel that runs on `condition`. */
+ji_sorted_bias ji_sort_bias(ji_generator *g, const ji_kernel *k, ji_expr condition);
+
+/* Later kernels share that task, until one writes to what the bias reads. */
+void ji_forget_sortings(ji_generator *g, const ji_kernel *k);
 
 /* Returns an expression for the template's bias. */
 const char *ji_declare_bias(ji_unit *unit, ji_text *body, ji_sorted_bias sorted);

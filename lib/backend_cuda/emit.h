@@ -11,6 +11,7 @@ typedef struct ji_cuda_generation {
     const ji_settings *settings;
     ji_cuda_target target;
     JI_ARRAY(const char *) headers;
+    JI_ARRAY(const struct ji_sorting *) sortings; /* of biases, while they hold */
 
     ji_map choices;    /* the autotuner's, by problem */
     int64_t tuning_ns; /* that it has spent */

@@ -134,7 +134,7 @@ static int32_t in_panels(int32_t width) {
 }
 
 /* Wide heads leave registers and shared memory for half as many keys. */
-static void emit_streamed(ji_generator *g, const ji_kernel *k) {
+static void emit_streamed(ji_generator *g, const ji_kernel *k, ji_expr condition) {
     ji_loops *l = g->l;
     const ji_cuda_generation *generation = g->backend;
     ji_tiling t = {.rows = STREAMED_QUERIES, .warp_rows = STREAMED_QUERIES / 2, .cluster = 1};
@@ -148,7 +148,7 @@ static void emit_streamed(ji_generator *g, const ji_kernel *k) {
     int32_t stage_bytes = t.depth * widest * 2;
     t.stages = ji_streamed_stages(&generation->target, q_bytes, stage_bytes);
 
-    ji_sorted_bias sorted = ji_sort_bias(g, k);
+    ji_sorted_bias sorted = ji_sort_bias(g, k, condition);
     ji_unit unit = ji_start_unit(g, k);
     ji_text body = {.arena = l->arena};
     ji_entry entry = {0};
@@ -176,7 +176,7 @@ void ji_cuda_emit_attention(ji_generator *g, const ji_kernel *k) {
     for (int32_t i = 0; i < count; i++) {
         int32_t first = g->module->tasks.count;
         if (can_stream(g, k, regimes[i].rows))
-            emit_streamed(g, k);
+            emit_streamed(g, k, regimes[i].condition);
         else
             emit_tiles(g, k, choose_tiling(g, k, regimes[i].rows));
         ji_restrict_tasks(g, first, regimes[i].condition);

@@ -80,7 +80,58 @@ static ji_kernel *plan_sorting(ji_loops *l, const ji_scalar *bias, ji_axis_list 
     return sorting;
 }
 
-ji_sorted_bias ji_sort_bias(ji_generator *g, const ji_kernel *k) {
+/* ---- The layers of a model share their mask, so one sorting serves them all. */
+
+typedef struct ji_sorting {
+    const ji_scalar *bias;
+    ji_axis_list axes; /* the bias's own, with its keys last */
+    ji_expr condition; /* on which a run launches it */
+    const ji_buffer *words;
+} ji_sorting;
+
+static bool is_same_sorting(ji_loops *l, const ji_sorting *a, const ji_sorting *b) {
+    if (a->condition != b->condition || a->axes.count != b->axes.count)
+        return false;
+    ji_substitution s;
+    ji_substitution_start(&s, l);
+    for (int32_t i = 0; i < a->axes.count; i++) {
+        if (a->axes.items[i].extent != b->axes.items[i].extent)
+            return false;
+        ji_substitute_variable(&s, a->axes.items[i].index, b->axes.items[i].index);
+    }
+    return ji_substitute_store(&s, (ji_store){.value = a->bias}).value == b->bias;
+}
+
+static const ji_buffer *earlier_words(ji_generator *g, const ji_sorting *wanted, bool frozen) {
+    const ji_cuda_generation *generation = g->backend;
+    for (int32_t i = 0; i < generation->sortings.count; i++) {
+        const ji_sorting *earlier = generation->sortings.items[i];
+        if (earlier->words->frozen == frozen && is_same_sorting(g->l, wanted, earlier))
+            return earlier->words;
+    }
+    return NULL;
+}
+
+static bool may_change(ji_loops *l, const ji_store *store, const ji_sorting *sorting) {
+    ji_storage storage = store->buffer->storage;
+    bool changes = storage == JI_STORAGE_INPUT || storage == JI_STORAGE_WEIGHT; /* or an alias */
+    ji_scalar_list scalars = ji_scalar_closure(l, sorting->bias);
+    for (int32_t i = 0; i < scalars.count; i++)
+        changes |= scalars.items[i]->buffer == store->buffer;
+    return changes;
+}
+
+void ji_forget_sortings(ji_generator *g, const ji_kernel *k) {
+    ji_cuda_generation *generation = g->backend;
+    for (int32_t i = 0; i < k->stores.count; i++) {
+        for (int32_t j = 0; j < generation->sortings.count; j++) {
+            if (may_change(g->l, &k->stores.items[i], generation->sortings.items[j]))
+                generation->sortings.count = 0;
+        }
+    }
+}
+
+ji_sorted_bias ji_sort_bias(ji_generator *g, const ji_kernel *k, ji_expr condition) {
     ji_loops *l = g->l;
     ji_exprs *x = l->x;
     const ji_scalar *product = ji_product_of(k);
@@ -97,12 +148,22 @@ ji_sorted_bias ji_sort_bias(ji_generator *g, const ji_kernel *k) {
     if (!ahead && ji_expr_estimate(x, queries) / LEAST_HEADS < ji_expr_estimate(x, shape[0]))
         return (ji_sorted_bias){0};
 
-    ji_buffer *words = ji_buffer_new(l, JI_I64, JI_COUNT(shape), shape, 1);
-    ji_kernel *sorting = plan_sorting(l, product->operands[3], rows, keys.items[0], words);
-    words->frozen = sorting->frozen = ahead || k->frozen;
-    sorting->nodes = k->nodes;
-    ji_cuda_emit_reduction(g, sorting);
-    return (ji_sorted_bias){words, ji_expr_mul(x, ji_axes_position(l, rows), shape[1])};
+    ji_sorting *wanted = JI_NEW(l->arena, ji_sorting, 1);
+    *wanted = (ji_sorting){.bias = product->operands[3],
+                           .axes = rows_of(l, k, product->operands[3]),
+                           .condition = condition};
+    JI_PUSH(l->arena, wanted->axes, keys.items[0]);
+    wanted->words = earlier_words(g, wanted, ahead || k->frozen);
+    if (!wanted->words) {
+        ji_buffer *words = ji_buffer_new(l, JI_I64, JI_COUNT(shape), shape, 1);
+        ji_kernel *sorting = plan_sorting(l, wanted->bias, rows, keys.items[0], words);
+        words->frozen = sorting->frozen = ahead || k->frozen;
+        sorting->nodes = k->nodes;
+        ji_cuda_emit_reduction(g, sorting);
+        wanted->words = words;
+        JI_PUSH(l->arena, ((ji_cuda_generation *)g->backend)->sortings, wanted);
+    }
+    return (ji_sorted_bias){wanted->words, ji_expr_mul(x, ji_axes_position(l, rows), shape[1])};
 }
 
 const char *ji_declare_bias(ji_unit *unit, ji_text *body, ji_sorted_bias sorted) {

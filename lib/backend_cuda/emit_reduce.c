@@ -120,12 +120,16 @@ static int32_t choose_most_lanes(const reducer_plan *p, ji_loops *l) {
     return lanes;
 }
 
+/* With few points, short chains of loads matter more than adjacent ones. */
 static void plan_columns(reducer_plan *p, ji_exprs *x) {
     int32_t most_steps = ji_point_cost(p->k) <= LIGHT_POINT ? COLUMN_STEPS : MOST_STEPS;
     ji_expr across = ji_power_of_two_for(x, p->results, 32);
     ji_expr useful =
         ji_power_of_two_for(x, ji_expr_floor_div(x, p->length, 4 * MOST_STEPS), JI_BLOCK);
-    p->group = ji_expr_min(x, ji_expr_floor_div(x, JI_BLOCK, across), useful);
+    ji_expr is_few = ji_expr_le(x, ji_expr_mul(x, p->results, p->length), FEW_POINTS);
+    ji_expr eager = ji_power_of_two_for(x, ji_expr_floor_div(x, p->length, MOST_STEPS), JI_BLOCK);
+    ji_expr adjacent = ji_expr_min(x, ji_expr_floor_div(x, JI_BLOCK, across), useful);
+    p->group = ji_expr_select(x, is_few, eager, adjacent);
     p->threads = JI_BLOCK;
     p->steps = (int32_t)JI_MAX(JI_MIN(ji_expr_high(x, p->length), most_steps), 1);
 }

@@ -1,7 +1,7 @@
 /* Generating a module's CUDA source: one entry point for each distinct kernel. */
 #include <string.h>
 
-#include "backend_cuda/emit.h"
+#include "backend_cuda/contract.h"
 #include "backend_cuda/tensor_map.h"
 #include "codegen/formula.h"
 
@@ -86,6 +86,7 @@ static void generate_module(void *context) {
         const ji_kernel *k = l->kernels.items[i];
         if (ji_is_left_to_generate(r->module, k))
             emitters[k->form](&g, k);
+        ji_forget_sortings(&g, k);
     }
     for (int32_t i = 0; i < r->generation.headers.count; i++)
         ji_print(&r->module->source, "#include \"%s\"\n", r->generation.headers.items[i]);
