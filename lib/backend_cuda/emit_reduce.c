@@ -399,7 +399,9 @@ static void finish(const reducer_plan *p, ji_lanes *lanes, ji_expr blocks) {
     unit->task.threads = p->threads;
     unit->task.pieces = blocks;
     ji_entry entry = {.most_threads = (int32_t)ji_expr_high(x, p->threads)};
-    entry.least_blocks = p->partials ? resident_threads(p) / entry.most_threads : 0;
+    /* While a large block waits between its passes, a second one keeps the memory busy. */
+    bool is_crowded = p->partials || (p->passes > 2 && entry.most_threads == LONG_GROUP);
+    entry.least_blocks = is_crowded ? resident_threads(p) / entry.most_threads : 0;
     ji_cuda_finish(unit, entry, lanes->code.data);
 }
 

@@ -253,6 +253,12 @@ static price price_of(ji_exprs *x, const price *prices, ji_value node) {
     return total;
 }
 
+/* A wider copy of a weight would be slower to read than the weight is to convert. */
+static bool widens_data(ji_value node) {
+    return node->op == JI_OP_CAST && class_of(node->inputs[0]) == JI_CLASS_BUFFER &&
+           ji_dtype_bytes(node->dtype) > ji_dtype_bytes(node->inputs[0]->dtype);
+}
+
 static bool is_worth_storing(const ji_lowering *lowering, ji_value node, demand d, price p) {
     if (p.depth > DEEPEST || p.size > LARGEST)
         return true;
@@ -261,7 +267,7 @@ static bool is_worth_storing(const ji_lowering *lowering, ji_value node, demand 
     if (!lowering->fuse)
         return true;
     if (lowering->places[node->id].frozen && p.reads_memory)
-        return d.thawed ? !d.contracted || d.windowed : d.reads > 1;
+        return d.thawed ? d.windowed || !(d.contracted || widens_data(node)) : d.reads > 1;
     if (ji_expr_product(lowering->x, node->rank, node->shape) == 1)
         return d.reads > 1 && p.cost > UNIFORM;
     if (d.windowed || (d.contracted && (p.follows_kernel || p.cost > PROLOGUE)))
