@@ -17,6 +17,7 @@ typedef struct operand {
     const ji_scalar *value;
     ji_role rows;
     ji_role cols;
+    bool is_rotated; /* the last axis of its rows is taken as their first */
 } operand;
 
 static ji_axis_list axes_of(const ji_unit *unit, ji_role role) {
@@ -62,8 +63,8 @@ static void add_epilogue(ji_unit *unit, const ji_scalar *product) {
             !ji_axes_appear_in(unit->l, keys, s->index))
             JI_PUSH(unit->l->arena, part.scalars, s);
     }
-    add_block_function(unit, (operand){"finish", product, JI_ROLE_ROW, JI_ROLE_COLUMN}, &part,
-                       true);
+    add_block_function(unit, (operand){"finish", product, JI_ROLE_ROW, JI_ROLE_COLUMN, false},
+                       &part, true);
 }
 
 /* Takes from an offset the axes' flat position times one step, or returns false. */
@@ -81,10 +82,13 @@ typedef struct layout {
 
 static bool lies_as_matrix(const ji_unit *unit, operand o, layout *found) {
     ji_loops *l = unit->l;
+    ji_axis_list rows = axes_of(unit, o.rows);
+    for (int32_t i = 1; o.is_rotated && i < rows.count; i++)
+        ji_move_last(rows, 0);
     found->start = o.value->index;
     return o.value->kind == JI_SCALAR_LOAD && o.value->mask == 1 &&
            ji_expr_linear(l->x, found->start, 0, 0).rest == 0 &&
-           take_step(l, axes_of(unit, o.rows), &found->start, &found->row_step) &&
+           take_step(l, rows, &found->start, &found->row_step) &&
            take_step(l, axes_of(unit, o.cols), &found->start, &found->col_step);
 }
 
@@ -150,6 +154,20 @@ static bool loads_only_frozen(ji_loops *l, const ji_scalar *value) {
     return true;
 }
 
+/* Filters usually lie with their channels first, and a convolution's depth has them last. To read
+ * them as they lie, and move whole rows afterwards, is several times as fast as to gather them. */
+static void describe_for_packing(ji_unit *unit, ji_text *fields, operand b) {
+    operand rotated = b;
+    rotated.is_rotated = true;
+    layout ignored;
+    if (extent_of(unit, JI_ROLE_COLUMN) > JI_FEW_FILTERS && !lies_as_matrix(unit, b, &ignored) &&
+        lies_as_matrix(unit, rotated, &ignored)) {
+        add_size(unit, fields, "channels", ji_last_axis(axes_of(unit, JI_ROLE_INNER)).extent);
+        b = rotated;
+    }
+    describe(unit, fields, b);
+}
+
 /* Adds a task that packs b, and returns its buffer, or NULL if b is better left as it is. A frozen
  * one is packed when weights are bound. Any other is packed on each run, if `even_live`. */
 static const ji_buffer *pack_ahead(ji_generator *g, const ji_kernel *k, operand b, bool even_live) {
@@ -163,7 +181,7 @@ static const ji_buffer *pack_ahead(ji_generator *g, const ji_kernel *k, operand 
         (n < WIDE && depth > SMALL_PACKING / JI_PANEL))
         return NULL;
     ji_text fields = gemm_sizes(&unit);
-    describe(&unit, &fields, b);
+    describe_for_packing(&unit, &fields, b);
     is_frozen &= unit.task.sizes.count == 0;
     if (!is_frozen && !even_live)
         return NULL;
@@ -174,7 +192,7 @@ static const ji_buffer *pack_ahead(ji_generator *g, const ji_kernel *k, operand 
     add_entry(&unit, "ji_gemm", "gemm_pack_f32", &fields);
     unit.task.frozen = is_frozen;
     unit.task.pieces = count;
-    unit.task.work = ji_expr_mul(l->x, depth, ji_expr_mul(l->x, n, 8));
+    unit.task.work = ji_expr_mul(l->x, depth, ji_expr_mul(l->x, n, 2));
     ji_finish_unit(&unit);
     return packed;
 }
@@ -280,8 +298,8 @@ static void add_gemm(ji_unit *unit, const ji_scalar *product, operand a, operand
 }
 
 static void emit_gemm(ji_generator *g, const ji_kernel *k, const ji_scalar *product) {
-    operand a = {"a", product->operands[0], JI_ROLE_ROW, JI_ROLE_INNER};
-    operand b = {"b", product->operands[1], JI_ROLE_INNER, JI_ROLE_COLUMN};
+    operand a = {"a", product->operands[0], JI_ROLE_ROW, JI_ROLE_INNER, false};
+    operand b = {"b", product->operands[1], JI_ROLE_INNER, JI_ROLE_COLUMN, false};
     ji_exprs *x = g->l->x;
     ji_unit unit = start_contraction(g, k);
     ji_expr m = extent_of(&unit, JI_ROLE_ROW);
@@ -293,8 +311,9 @@ static void emit_gemm(ji_generator *g, const ji_kernel *k, const ji_scalar *prod
     unit.task.work = ji_expr_product(x, JI_COUNT(factors), factors);
 
     bool convolves = has_plain_windows(&unit, a);
-    const ji_buffer *packed =
-        pack_ahead(g, k, b, convolves && ji_expr_estimate(x, m) >= REPACKING_ROWS);
+    layout ignored;
+    bool repays = ji_expr_estimate(x, m) >= REPACKING_ROWS || !lies_as_matrix(&unit, b, &ignored);
+    const ji_buffer *packed = pack_ahead(g, k, b, convolves && repays);
     if (convolves && packed)
         add_convolution(&unit, product, packed);
     else
@@ -305,10 +324,10 @@ static void emit_gemm(ji_generator *g, const ji_kernel *k, const ji_scalar *prod
 
 static void emit_attention(ji_generator *g, const ji_kernel *k, const ji_scalar *product) {
     operand operands[] = {
-        {"q", product->operands[0], JI_ROLE_ROW, JI_ROLE_INNER},
-        {"k", product->operands[1], JI_ROLE_KEY, JI_ROLE_INNER},
-        {"v", product->operands[2], JI_ROLE_KEY, JI_ROLE_COLUMN},
-        {"bias", product->operands[3], JI_ROLE_ROW, JI_ROLE_KEY},
+        {"q", product->operands[0], JI_ROLE_ROW, JI_ROLE_INNER, false},
+        {"k", product->operands[1], JI_ROLE_KEY, JI_ROLE_INNER, false},
+        {"v", product->operands[2], JI_ROLE_KEY, JI_ROLE_COLUMN, false},
+        {"bias", product->operands[3], JI_ROLE_ROW, JI_ROLE_KEY, false},
     };
     static const char *const names[] = {"batches", "queries", "width", "depth", "keys"};
     ji_exprs *x = g->l->x;

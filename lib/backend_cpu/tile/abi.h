@@ -183,6 +183,10 @@ typedef struct ji_gemm {
     ji_matrix b;
     float *packed;
     ji_block_function *finish;
+
+    /* For gemm_pack_f32 alone, and more than JI_FEW_FILTERS columns. Unless this is 0, b's rows are
+     * [channels, k / channels], and are packed as [k / channels, channels]. */
+    int64_t channels;
 } ji_gemm;
 
 typedef void ji_gemm_routine(const ji_call *call, const ji_gemm *gemm);

@@ -318,12 +318,31 @@ static void gemm_f32(const ji_call *call, const ji_gemm *g) {
 
 /* ---- Packing */
 
+/* Sends each row of a block in panels to its place, for a depth whose channels come last. */
+static void deal_rows(float *to, const ji_gemm *g, ji_strided from, ji_range rows, ji_range cols) {
+    int64_t taps = g->k / g->channels;
+    for (int64_t i = 0; i < rows.count; i++) {
+        int64_t depth = (rows.first + i) % taps * g->channels + (rows.first + i) / taps;
+        ji_range slice = ji_piece((ji_range){0, g->k}, depth / SLICE * SLICE, SLICE);
+        float *row = to + ji_packed_offset(g->n, slice, cols.first) + depth % SLICE * JI_PANEL_COLS;
+        for (int64_t col = 0; col < cols.count; col += JI_LANES) {
+            int64_t within = col & (JI_PANEL_COLS - 1);
+            ji_store_f32(row + (col - within) * slice.count + within,
+                         ji_load_f32(ji_strided_from(from, i, col - within).data + within));
+        }
+    }
+}
+
 static void pack_block(const ji_call *call, const ji_gemm *g, int64_t batch, ji_range slice,
                        ji_range cols) {
     workspace *room = (workspace *)call->scratch;
     ji_operand operand = ji_operand_of(call, &g->b, batch);
     ji_strided b = ji_operand_block(call, &operand, slice, cols, room->filled_b);
     float *to = packed_batch(g, batch);
+    if (g->channels) {
+        deal_rows(to, g, ji_copy_panels(room->b, b, slice.count, cols.count), slice, cols);
+        return;
+    }
     if (!is_narrow(g)) {
         ji_copy_panels(to + ji_packed_offset(g->n, slice, cols.first), b, slice.count, cols.count);
         return;
