@@ -9,17 +9,23 @@ import opinfo
 import pytest
 from jitind.torch.lowerings import LOWERINGS
 
-# For each mode: how many entries, and how many samples of each dtype from each.
-SLICES = {"static": (240, 3), "dynamic": (80, 2), "gradient": (80, 2)}
+# For each mode: how many entries, how many samples of each dtype, and what share must match.
+SLICES = {
+    "static": (240, 3, 0.65),
+    "dynamic": (80, 2, 0.65),
+    "gradient": (80, 2, 0.65),
+    "exported": (100, 1, 0.3),
+    "exported-dynamic": (30, 1, 0.3),
+}
 
 
 @pytest.mark.parametrize("mode", SLICES)
 def test_slice(mode):
-    count, samples = SLICES[mode]
+    count, samples, share = SLICES[mode]
     names = random.Random(mode).sample(opinfo.names_for(mode), count)
     records = [opinfo.check_entry(name, mode, samples) for name in names]
     assert [record for record in records if record["verdict"] in opinfo.FAILURES] == []
-    assert sum(record["verdict"] == "match" for record in records) >= 0.65 * count
+    assert sum(record["verdict"] == "match" for record in records) >= share * count
 
 
 def test_a_slightly_wrong_answer_is_noticed(monkeypatch):

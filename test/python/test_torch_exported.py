@@ -10,7 +10,9 @@ import torch
 from aten_support import copies, export, memory_of, reals
 from hard_cases import CASES, RAISES, RELATIVE_ONLY
 from jitind.torch import compiled as front_end
+from jitind.torch.capture import Capture
 from jitind.torch.lowerings import composites, find
+from jitind.torch.packaging import record
 from torch import nn
 from torch.export import Dim
 from torch.nn import functional
@@ -109,12 +111,43 @@ def test_both_routes_give_eagers_results(name):
     assert_like_eager(traced(model, inputs), model, inputs)
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch has no GPU")
+@pytest.mark.parametrize("name", ["convolutions", "encoder", "each write", "ignored class"])
+def test_a_graph_on_a_gpu_needs_no_trace(name):
+    model, *inputs = AS_IT_STANDS[name]()
+    expected = model(*inputs)
+    model, inputs = (
+        model.cuda() if isinstance(model, nn.Module) else model,
+        [x.cuda() for x in inputs],
+    )
+    compiled = jitind.compile(model, inputs)
+    with on_jitind():
+        assert_same(compiled(*inputs), expected.cuda(), 5e-3, 5e-3)
+    assert compiled.retraces == []
+
+
 def test_dynamic_sizes_need_no_trace():
     model = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
     compiled = jitind.compile(model, reals(3, 5, 8), [{0: Dim.DYNAMIC, 1: Dim.DYNAMIC}])
     for batch, length in (3, 5), (2, 9), (1, 4), (4, 1):
         assert_follows(compiled, model, reals(batch, length, 8))
     assert compiled.retraces == []
+
+
+def test_an_empty_batch_is_unflattened():
+    def function(x):
+        return x.unflatten(1, (2, -1)) + 1
+
+    compiled = jitind.compile(function, reals(3, 6), [{0: Dim("batch")}])
+    assert (compiled(reals(0, 6)).shape, compiled.retraces) == ((0, 2, 3), [])
+
+
+def test_a_package_needs_no_trace(monkeypatch):
+    monkeypatch.delattr(Capture, "trace")
+    model, shapes = Residual().eval(), [{0: Dim("batch", max=8)}]
+    g, _, _ = record(model, (reals(2, 4, 6, 6),), {}, shapes)
+    x = reals(5, 4, 6, 6)
+    assert_same(g.compile()(x)[0], model(x))
 
 
 @pytest.mark.parametrize("label", [5, -1])
@@ -205,6 +238,29 @@ def test_a_saved_program_still_shows_its_views():
     torch.export.save(export(function, inputs), file)
     file.seek(0)
     assert_like_eager(jitind.compile(torch.export.load(file), inputs), function, inputs)
+
+
+def test_a_saved_program_that_assumed_something_of_its_sizes():
+    def function(x):
+        return x.split(3)[1] * 2
+
+    file, x = io.BytesIO(), reals(5)
+    program = export(function, [x], dynamic=True)
+    assert jitind.compile(program, x).retraces == []
+    torch.export.save(program, file)
+    file.seek(0)
+    compiled = jitind.compile(torch.export.load(file), x)
+    assert "saving" in compiled.retraces[0]
+    assert_follows(compiled, function, reals(6))
+
+
+def test_an_edited_conversion_is_followed():
+    x = reals(3)
+    program = export(lambda x: x.to(torch.float16), [x])
+    (node,) = program.graph.find_nodes(op="call_function", target=torch.ops.aten.to.dtype)
+    node.update_arg(1, torch.float64)
+    program.graph_module.recompile()
+    assert_same(jitind.compile(program, x)(x), x.double())
 
 
 def test_autocast_at_export_does_not_stay():

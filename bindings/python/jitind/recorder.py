@@ -82,7 +82,9 @@ class Recorder:
             return self._build("from_size", self._own(x))
         if isinstance(x, bool | np.bool_):
             return self._build("bool", bool(x))
-        if isinstance(x, numbers.Integral):
+        if type(x) is float:  # asking an abstract class about a type for the first time is slow
+            return self._build("real", x)
+        if isinstance(x, int | numbers.Integral):
             return self._build("int", self._int64(x))
         if isinstance(x, numbers.Real):
             return self._build("real", float(x))

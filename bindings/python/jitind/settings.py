@@ -17,6 +17,8 @@ _KINDS = {name: kind for name, kind, _, _ in _settings.table()}
 def as_text(value: Setting) -> str:
     if isinstance(value, bool):
         return "on" if value else "off"
+    if type(value) in (str, int):
+        return str(value)
     if value is None:
         raise ArgumentError('a setting cannot be None: an empty one is ""')
     return os.fsdecode(value) if isinstance(value, os.PathLike | bytes) else str(value)

@@ -20,8 +20,10 @@ def _is_misaligned(x: Any) -> bool:
 
 def aligned(tensor: torch.Tensor) -> torch.Tensor:
     """The tensor's values, copied only if they must be."""
+    if not _is_misaligned(tensor):
+        return tensor.detach()
     with torch.inference_mode(tensor.is_inference()):
-        return tensor.detach().clone() if _is_misaligned(tensor) else tensor.detach()
+        return tensor.detach().clone()
 
 
 def run_aligned(

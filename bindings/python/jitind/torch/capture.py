@@ -16,7 +16,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import GraphModule
 from torch.fx.experimental import _config as shape_config
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import TreeSpec, tree_leaves, tree_map_only
 
 import jitind
 from jitind.torch.executable import Runner
@@ -63,7 +63,6 @@ class Capture:
             if dynamic_shapes is not None:
                 raise jitind.ArgumentError("an ExportedProgram already has its dynamic shapes")
             self.program = model
-            self.parameter_names = _exported_names(model)
         elif callable(model):
             self._root = model if isinstance(model, torch.nn.Module) else _Function(model)
             self.parameter_names = _positional_names(self._root)
@@ -72,6 +71,14 @@ class Capture:
             dims = _named_dims(self._root, args, kwargs, dynamic_shapes)
         else:
             raise jitind.DTypeError(f"expected a module, a graph or a function, not {model!r}")
+
+        # The program's call_spec has the same trees, but defines a class each time that it is read.
+        call: Any = self.program.module_call_graph[0].signature
+        self.in_spec: TreeSpec = call.in_spec
+        self.out_spec: TreeSpec = call.out_spec
+        if self._root is None:  # the names of the arguments that its example gave by place
+            count = self.in_spec.child(0).num_children
+            self.parameter_names = list(call.forward_arg_names or ())[:count]
 
         specs = self.program.graph_signature.input_specs
         for spec in specs:
@@ -179,13 +186,6 @@ def _kinds(state: Sequence[Any]) -> list[Any]:
 def _positional_names(module: torch.nn.Module) -> list[str]:
     parameters = inspect.signature(module.forward).parameters.values()
     return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-
-
-def _exported_names(program: ExportedProgram) -> list[str]:
-    """Of the arguments that its example gave by place."""
-    signature = program.module_call_graph[0].signature
-    names = signature.forward_arg_names if signature else None
-    return list(names or ())[: program.call_spec.in_spec.child(0).num_children]
 
 
 def _distinct(module: torch.nn.Module, inputs: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -32,6 +33,7 @@ from jitind.torch.source import Source, tuple_of
 
 _Mode = tuple[Hashable, Hashable, Hashable]  # gradients, autocast, and squeezed sizes of 1
 _MOST_REMEMBERED_SHAPES = 4096
+_requires_grad = operator.attrgetter("requires_grad")
 _STALE = object()  # in place of outputs, when part of the model has been replaced
 
 
@@ -147,7 +149,7 @@ class _Dispatcher:
         self._options = options
         self._reuse_outputs = reuse_outputs
         self._variants: list[_Variant] = []
-        self._inputs, self._outputs = capture.program.call_spec
+        self._inputs, self._outputs = capture.in_spec, capture.out_spec
         count = len(capture.signature.fakes)
         is_plain = self._inputs == tree_structure(((0,) * count, {}))
         self.plain_count = count if is_plain else None
@@ -172,7 +174,7 @@ class _Dispatcher:
         source.do(f"try: run = {source.name(self._runners)}[{self._write_key(source)}]")
         source.do("except (KeyError, AttributeError, TypeError): run = None")
         choice = f"run or {source.name(self.choose)}({tuple_of(source.parameters)})"
-        arguments = tuple_of([*map(source.name, self.capture.state), *source.parameters])
+        arguments = tuple_of([f"*{source.name(tuple(self.capture.state))}", *source.parameters])
         outputs = source.let(f"({choice}){arguments}")
         self.call = source.returning(self._tree(source, outputs))
 
@@ -184,7 +186,8 @@ class _Dispatcher:
         slowly = tuple_of(f"{x}.shape, {x}.dtype, {x}.is_neg()" for x in tensors)
         kinds = [f"{name(kinds_of)}({tuple_of(tensors)}) or {slowly}"]
         kinds += [f"repr({x})" for x, fake in pairs if not torch.is_tensor(fake)]
-        wanted = tuple_of(f"{x}.requires_grad" for x in [*map(name, self.capture.state), *tensors])
+        of_state = f"*map({name(_requires_grad)}, {name(tuple(self.capture.state))})"
+        wanted = tuple_of([of_state, *(f"{x}.requires_grad" for x in tensors)])
         gradients = f"{name(torch.is_grad_enabled)}() and {wanted}"
         autocast = f"{name(torch._C._is_any_autocast_enabled)}() and {name(_autocast)}()"
         return tuple_of([gradients, autocast, *kinds])

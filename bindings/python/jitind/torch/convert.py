@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Sequence
@@ -156,11 +157,12 @@ class _Converter:
             return None
         if not isinstance(fake, torch.Tensor):
             return result
-        if result.rank != fake.ndim:
-            c.refuse(f"here: it gives rank {result.rank} where PyTorch gives {fake.ndim}")
+        rank = result.rank
+        if rank != fake.ndim:
+            c.refuse(f"here: it gives rank {rank} where PyTorch gives {fake.ndim}")
         # At rank 0 the cast also keeps the result from promoting as a literal.
         dtype = DTYPES[fake.dtype]
-        return result if result.dtype == dtype and result.rank else self.g.cast(result, dtype)
+        return result if result.dtype == dtype and rank else self.g.cast(result, dtype)
 
     def next_stream(self) -> Value:
         if self.seed is None:
@@ -180,23 +182,27 @@ def _check_tensor(node: Node, tensor: torch.Tensor) -> None:
         raise jitind.UnsupportedError(f"{_name(node)} is not supported with {tensor.layout}")
 
 
+@functools.cache
+def _formals(op: Any) -> list[tuple[str, Any, bool]]:
+    """The name and the default of each, and whether it is a keyword. A schema is slow to read."""
+    return [(x.name, x.default_value, x.kwarg_only) for x in op._schema.arguments]
+
+
 def _complete_arguments(c: Call) -> tuple[list[Any], dict[str, Any]]:
     """The node's arguments as its schema lists them, with defaults, less those of placement."""
     positional, keywords = [], {}
-    for place, formal in enumerate(c.node.target._schema.arguments):
-        if place < len(c.node.args):
-            argument = c.node.args[place]
-        else:
-            argument = c.node.kwargs.get(formal.name, formal.default_value)
+    args, kwargs = c.node.args, c.node.kwargs
+    for place, (name, default, is_keyword) in enumerate(_formals(c.node.target)):
+        argument = args[place] if place < len(args) else kwargs.get(name, default)
         if isinstance(argument, complex):
             c.refuse("with a complex number")
-        if formal.name in ("generator", "names"):
+        if name in ("generator", "names"):
             if argument is not None:
-                c.refuse(f"with {formal.name}=")
-        elif formal.name in _PLACEMENT and c.node.target.namespace in ("aten", "prims"):
+                c.refuse(f"with {name}=")
+        elif name in _PLACEMENT and c.node.target.namespace in ("aten", "prims"):
             continue
-        elif formal.kwarg_only:
-            keywords[formal.name] = argument
+        elif is_keyword:
+            keywords[name] = argument
         else:
             positional.append(argument)
     return positional, keywords

@@ -26,7 +26,7 @@ from jitind.torch.lowerings import composites, find, scalars
 from jitind.torch.lowerings.registry import replaces_aten
 from jitind.torch.options import Options
 from jitind.torch.outputs import Outputs
-from jitind.torch.symbols import device_of_fake, is_dense, tensors_in
+from jitind.torch.symbols import device_of_fake, is_dense, shape_env_of, tensors_in
 
 aten = torch.ops.aten
 
@@ -54,6 +54,14 @@ def build_exported(
     reuse_outputs: bool,
 ) -> Runner:
     """For calls without gradients or autocast, and with inputs that fit the program's signature."""
+    check_exported(program, state, inputs)
+    outputs = Outputs(program.graph.output_node().args[0], {}, are_apart=True)
+    module, options = program.graph_module, dataclasses.replace(options, implicit_fallbacks=False)
+    return assemble(module, outputs, [], options, state, frozen, reuse_outputs, functional)
+
+
+def check_exported(program: ExportedProgram, state: Sequence[Any], inputs: Sequence[Any]) -> None:
+    """Raises unless `convert` may take the graph, given `functional`. It may yet refuse an op."""
     if replaces_aten():
         _refuse("an ATen op has a registered lowering, and may be part of another op")
     if any(spec.kind != OutputKind.USER_OUTPUT for spec in program.graph_signature.output_specs):
@@ -61,16 +69,14 @@ def build_exported(
     placeholders = program.graph.find_nodes(op="placeholder")
     for place, (node, given) in enumerate(zip(placeholders, [*state, *inputs], strict=True)):
         _check_argument(node, given, is_state=place < len(state))
+    if program._guards_code and not _has_guards(placeholders):
+        _refuse("saving the program lost what export assumed of its sizes")
     memory = _Memory()
     for node in program.graph.nodes:
         if node.op not in ("placeholder", "output"):
             _check_op(node)
             memory.note(node)
-    returned = program.graph.output_node().args[0]
-    memory.check_outputs(returned)
-    outputs = Outputs(returned, {}, are_apart=True)
-    module, options = program.graph_module, dataclasses.replace(options, implicit_fallbacks=False)
-    return assemble(module, outputs, [], options, state, frozen, reuse_outputs, _functional)
+    memory.check_outputs(program.graph.output_node().args[0])
 
 
 def _refuse(reason: str) -> NoReturn:
@@ -98,6 +104,11 @@ def _check_argument(node: Node, given: Any, *, is_state: bool) -> None:
             _refuse(f"a dynamic size of {node.name} was exported as less than 2")
 
 
+def _has_guards(placeholders: Sequence[Node]) -> bool:
+    env = shape_env_of([node.meta.get("val") for node in placeholders])
+    return env is None or bool(env.guards)
+
+
 def _form(x: torch.Tensor) -> Hashable:
     return x.dtype, x.shape, x.stride()
 
@@ -106,22 +117,24 @@ def _check_op(node: Node) -> None:
     op = node.target
     if op is operator.getitem or scalars.is_scalar_function(op):
         return
-    if not _is_trusted(op) or not find(_functional(op)):
+    if not _is_trusted(op) or not find(functional(op)):
         _refuse(f"the graph has {op}")
     if node.meta.get("unbacked_bindings"):
         _refuse(f"a size that {op} gives depends on data")
     results = tensors_in(node.meta.get("val"))
     if "val" not in node.meta and op._schema.returns:
         _refuse(f"{node.name} has no fake value")
+    named = [x for x in (*node.args, *node.kwargs.values()) if isinstance(x, torch.dtype)]
+    if named and results and results[0].dtype != named[0]:
+        _refuse(f"the fake value of {node.name} is out of date")
     # A graph that was exported under autocast shows it only in the dtypes of its fake values.
     operands = tensors_in([x.meta.get("val") for x in node.all_input_nodes])
     floats = {x.dtype for x in operands + results if x.dtype.is_floating_point}
-    if len(floats) > 1 and op is not aten.type_as.default:
-        if not results or results[0].dtype not in (*node.args, *node.kwargs.values()):
-            _refuse(f"{op} mixes floats of different widths")
+    if len(floats) > 1 and not named and op is not aten.type_as.default:
+        _refuse(f"{op} mixes floats of different widths")
 
 
-def _functional(op: Any) -> Any:
+def functional(op: Any) -> Any:
     """An in-place op as the overload that leaves its operand alone, and any other as it is."""
     return _without_underscore(op) if isinstance(op, torch._ops.OpOverload) else op
 
@@ -137,7 +150,7 @@ def _without_underscore(op: Any) -> Any:
 @functools.cache
 def _is_trusted(target: Any) -> bool:
     """Whether tracing would leave the op as it is, or it is a composite that is known here."""
-    op = _functional(target)
+    op = functional(target)
     if not isinstance(op, torch._ops.OpOverload) or op.namespace != "aten":
         return False
     if op.__name__ in composites.COMPOSITES:
@@ -165,7 +178,7 @@ class _Memory:
         if node.target is operator.getitem:
             is_new = self._owners.get(first) is first
             self._owners[node] = node.args if is_new else self._owners.get(first)
-        elif _functional(node.target) is not node.target:
+        elif functional(node.target) is not node.target:
             if first not in self._unshared or not self._seen.issuperset(first.users):
                 _refuse(f"{node.target} writes to memory that is seen elsewhere")
             self._owners[node] = self._owners[first]

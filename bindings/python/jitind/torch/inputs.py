@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import free_symbols
 
 import jitind
 from jitind import Graph, Value
@@ -16,7 +15,7 @@ from jitind.torch.convert import DTYPES, size_from_sympy
 from jitind.torch.devices import is_stray
 from jitind.torch.lowerings.sizes import LARGEST_SIZE, SYMBOLIC, Symbols
 from jitind.torch.source import Source
-from jitind.torch.symbols import expression, scalar_dtype
+from jitind.torch.symbols import device_of_fake, expression, scalar_dtype, symbols_of
 
 
 class Inputs:
@@ -40,20 +39,21 @@ class Inputs:
 
         fakes = dict(enumerate(node.meta.get("val") for node in nodes))
         tensors = {place: fake for place, fake in fakes.items() if isinstance(fake, torch.Tensor)}
-        self._layout_symbols = free_symbols(list(tensors.values()))
+        self._layout_symbols = symbols_of(tensors.values())
         for place, fake in tensors.items():
             if nodes[place].users and place in frozen:
                 self._declare_weight(place, frozen[place])
             elif nodes[place].users and is_stray(fake, device) and fake.ndim == 0:
                 self._declare_number(place, fake)
-            elif nodes[place].users or free_symbols(fake.shape):
+            elif nodes[place].users or any(isinstance(size, torch.SymInt) for size in fake.shape):
                 self._declare_tensor(place, fake)
         for place, fake in fakes.items():
             if place not in tensors:
                 self.values[place] = self._scalar(place, fake)
         self._declared = list(self.values)  # as ji_update needs them
         for place in tensors.keys() & self.passed:
-            self._tie_sizes(place, tensors[place])
+            if tensors[place]._has_symbolic_sizes_strides:
+                self._tie_sizes(place, tensors[place])
 
     @property
     def has_seed(self) -> bool:
@@ -101,15 +101,16 @@ class Inputs:
 
     def _declare_tensor(self, place: int, fake: torch.Tensor) -> None:
         name = self._nodes[place].name
-        terms = [expression(size) for size in fake.shape]
-        shape = [str(t) if t.is_Atom else f"{name}_{axis}" for axis, t in enumerate(terms)]
+        terms = {i: expression(n) for i, n in enumerate(fake.shape) if not isinstance(n, int)}
+        names = {i: str(term) if term.is_Atom else f"{name}_{i}" for i, term in terms.items()}
+        shape = [names.get(axis) or str(size) for axis, size in enumerate(fake.shape)]
         value = self.values[place] = self._g.input(
             name, checked_dtype(name, fake), ", ".join(shape)
         )
         self.passed.append(place)
-        for term, size in zip(terms, value.shape, strict=True):
+        for axis, term in terms.items():
             if term.is_Symbol:
-                self.symbols[term] = size
+                self.symbols[term] = value.shape[axis]
 
     def _scalar(self, place: int, fake: Any) -> Any:
         if not isinstance(fake, SYMBOLIC):
@@ -148,7 +149,7 @@ class Inputs:
 
 
 def checked_dtype(name: str, tensor: torch.Tensor) -> jitind.DType:
-    is_reachable = tensor.is_cpu or tensor.is_cuda
+    is_reachable = device_of_fake(tensor).type in ("cpu", "cuda")
     if tensor.dtype not in DTYPES or tensor.layout != torch.strided or not is_reachable:
         kind = f"{tensor.dtype}, {tensor.layout}, on {tensor.device}"
         raise jitind.UnsupportedError(f"the input {name} is not supported: it is {kind}")

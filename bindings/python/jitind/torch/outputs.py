@@ -53,11 +53,14 @@ class Outputs:
         self._arguments = arguments
         self._steps: list[Node] = []
         nodes = dict.fromkeys(output for output in outputs if isinstance(output, Node))
+        if are_apart:
+            self.computed += nodes
+            return
         sharers = collections.Counter(map(base_of, nodes))
         for node in nodes:
             base = base_of(node)
             is_private = sharers[base] == 1 and base not in arguments
-            if are_apart or (is_private and _is_view(node) and is_dense(node.meta["val"])):
+            if is_private and _is_view(node) and is_dense(node.meta["val"]):
                 self.computed.append(node)
             else:
                 self._require(node)

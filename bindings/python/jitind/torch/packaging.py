@@ -24,11 +24,12 @@ from jitind.torch.alignment import aligned
 from jitind.torch.capture import Capture, tracing_lock
 from jitind.torch.convert import convert, size_from_sympy
 from jitind.torch.devices import CPU, device_of, settings_for
+from jitind.torch.exported import check_exported, functional
 from jitind.torch.inputs import checked_dtype
 from jitind.torch.lowerings.sizes import SYMBOLIC
 from jitind.torch.options import read_options
 from jitind.torch.signature import Signature, Sizes, holds_from_two
-from jitind.torch.symbols import example_layout, expression, scalar_dtype
+from jitind.torch.symbols import example_layout, expression, scalar_dtype, shape_env_of
 
 # State that no state_dict holds, such as a table of positions, becomes part of the graph up to this
 # many elements. A file of the state_dict's tensors is then all that a package needs as its weights.
@@ -51,8 +52,11 @@ def record(
         signature = capture.signature
         examples = [_example_of(fake) for fake in signature.fakes]
         sizes = signature.check(examples)
-        recording = _Recording(capture, examples, sizes)
-        condition = _widest_condition(capture, examples, sizes, recording)
+        try:
+            recording, condition = _Recording(capture, examples, sizes, traces=False), sympy.true
+        except jitind.UnsupportedError:
+            recording = _Recording(capture, examples, sizes)
+            condition = _widest_condition(capture, examples, sizes, recording)
     for assumption in [*signature.assumptions(), *sympy.And.make_args(condition)]:
         recording.check(assumption)
     device = recording.device
@@ -101,9 +105,14 @@ def _sizes_outside(condition: Any, signature: Signature, sizes: Sizes) -> Sizes 
 
 
 class _Recording:
-    """One trace, as a graph. `condition` is what the trace assumed, over the export's symbols."""
+    """One trace, as a graph. `condition` is what the trace assumed, over the export's symbols.
 
-    def __init__(self, capture: Capture, examples: list[Any], sizes: Sizes) -> None:
+    Without `traces`, it takes the exported graph as it stands, or raises UnsupportedError.
+    """
+
+    def __init__(
+        self, capture: Capture, examples: list[Any], sizes: Sizes, *, traces: bool = True
+    ) -> None:
         self.g = Graph()
         self._capture = capture
         self._signature = capture.signature
@@ -111,16 +120,16 @@ class _Recording:
         self._inputs: dict[int, Value] = {}  # by the place among the flat arguments
         self._outputs: list[str] = []
 
-        module, env, renamed = self._trace(examples, sizes)
+        module, env, renamed = (self._trace if traces else self._take_export)(examples, sizes)
         self.device = device_of(module.graph)
         self._dims = {symbol: self.g.dim(*dim) for symbol, dim in self._signature.dims().items()}
         self.call = self._declare_inputs()
         results = self._convert(module, env, renamed)
-        result_tree = capture.program.call_spec.out_spec
+        result_tree = capture.out_spec
         self.call["result"] = trees.describe(result_tree, lambda p: self._output(p, *next(results)))
         self.call["has_seed"] = self._seed is not None
         exported = {new: old for old, new in renamed.items()}
-        guards = (guard.expr.xreplace(exported) for guard in env.guards)
+        guards = (guard.expr.xreplace(exported) for guard in (env.guards if traces else ()))
         self.condition = sympy.And(*(guard for guard in guards if not holds_from_two(guard)))
 
     def check(self, assumption: Any) -> None:
@@ -128,6 +137,11 @@ class _Recording:
             holds = size_from_sympy(self.g, assumption, self._dims)
             if holds != 1:
                 self.g.check(holds, f"the model was traced for {self._signature.show(assumption)}")
+
+    def _take_export(self, examples: list[Any], sizes: Sizes) -> tuple[GraphModule, Any, Sizes]:
+        program = self._capture.program
+        check_exported(program, self._capture.state, examples)
+        return program.graph_module, shape_env_of(self._signature.fakes), {s: s for s in sizes}
 
     def _trace(self, examples: list[Any], sizes: Sizes) -> tuple[GraphModule, Any, Sizes]:
         modules: list[GraphModule] = []
@@ -139,7 +153,7 @@ class _Recording:
         options = read_options({}, freeze=True)
         _, env, renamed = self._capture.trace(examples, sizes, set(), options, keep)
         returned = modules[0].graph.output_node().args[0] if modules else ()
-        if not modules or len(returned) != self._capture.program.call_spec.out_spec.num_leaves:
+        if not modules or len(returned) != self._capture.out_spec.num_leaves:
             raise jitind.UnsupportedError(
                 "a packaged model cannot turn gradients on, or change an argument's shape"
             )
@@ -164,7 +178,7 @@ class _Recording:
                 return {"number": len(self._inputs) - 1}
             return {"constant": trees.constant(fake)}
 
-        by_place, by_name = self._capture.program.call_spec.in_spec.children()
+        by_place, by_name = self._capture.in_spec.children()
         known = self._capture.parameter_names
         positional = [*known, *(f"args[{i}]" for i in range(len(known), by_place.num_children))]
         names = [*positional[: by_place.num_children], *by_name.context]
@@ -230,7 +244,8 @@ class _Recording:
             with graph.inserting_before():
                 graph.placeholder(str(new)).meta["val"] = env.create_symintnode(new, hint=None)
             arguments.insert(0, self._dims[old])
-        values = convert(self.g, GraphModule(module, graph), arguments, None, self._ask_for_seed)
+        module = GraphModule(module, graph)
+        values = convert(self.g, module, arguments, None, self._ask_for_seed, functional)
         for target, value in zip(updated, values[len(returned) :], strict=True):
             self.g.update(target, value)
         results = [x.meta["val"] if isinstance(x, torch.fx.Node) else x for x in returned]

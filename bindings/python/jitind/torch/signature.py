@@ -11,11 +11,11 @@ import torch
 from torch._dynamo.source import ConstantSource
 from torch.export import ExportedProgram
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, free_symbols
+from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 
 import jitind
 from jitind.torch.lowerings.sizes import LARGEST_SIZE
-from jitind.torch.symbols import expression, memory_order
+from jitind.torch.symbols import expression, memory_order, symbols_of
 from jitind.torch.tracing import fake_tensor
 
 Sizes = dict[Any, Any]  # from the export's symbols to their values, in SymPy
@@ -42,20 +42,21 @@ class Signature:
                 self._names[symbol] = root.__name__
                 self._ranges[symbol] = root.min, root.max
         self._name_other_symbols()
-        self._symbols = free_symbols([x for x in self.fakes if _sizes_of(x)])
+        self._symbols = symbols_of(x for x in self.fakes if _sizes_of(x))
         self._guards = self._export_guards()
         self._squeezed = [
             term
-            for node in program.graph.nodes
+            for node in (program.graph.nodes if self._symbols else ())
             for term in _squeezed_sizes(node)
-            if term.free_symbols and term.free_symbols <= set(self._symbols)
+            if term.free_symbols and term.free_symbols <= self._symbols
         ]
 
     def _name_other_symbols(self) -> None:
         """After the Dim that export remembers, or else after the first axis that has the size."""
         for name, fake in zip(self.input_names, self.fakes, strict=True):
             for axis, size in enumerate(_sizes_of(fake)):
-                for symbol in sorted(expression(size).free_symbols - self._names.keys(), key=str):
+                symbols = set() if isinstance(size, int) else expression(size).free_symbols
+                for symbol in sorted(symbols - self._names.keys(), key=str):
                     place = f"{name}_{axis}" if torch.is_tensor(fake) else name
                     chosen = _remembered_name(size.node.shape_env, symbol) or place
                     while chosen in self._names.values():
@@ -91,7 +92,8 @@ class Signature:
             values = given.shape if isinstance(fake, torch.Tensor) else [given]
             for axis, (size, value) in enumerate(zip(_sizes_of(fake), values, strict=False)):
                 place = f"axis {axis} of {name}" if torch.is_tensor(fake) else name
-                axes.append((expression(size), value, place))
+                if not isinstance(size, int) or size != value:
+                    axes.append((expression(size), value, place))
         sizes: Sizes = {}
         for term, value, place in sorted(axes, key=lambda axis: not axis[0].is_Atom):
             self._bind(term, value, place, sizes)

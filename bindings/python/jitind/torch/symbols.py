@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import sympy
 import torch
+from torch.fx.experimental.symbolic_shapes import ShapeEnv, free_symbols
 
 import jitind
 
@@ -17,6 +19,18 @@ def expression(size: Any) -> Any:
     return size.node.expr if isinstance(size, torch.SymInt) else sympy.Integer(size)
 
 
+def symbols_of(fakes: Iterable[Any]) -> set[Any]:
+    """PyTorch's free_symbols, which is slow to find that a tensor has none."""
+    symbolic = [x for x in fakes if getattr(x, "_has_symbolic_sizes_strides", True)]
+    return set(free_symbols(symbolic)) if symbolic else set()
+
+
+def shape_env_of(fakes: Sequence[Any]) -> ShapeEnv | None:
+    """That of the tensors' dynamic sizes, if they have any."""
+    sizes = (size for tensor in tensors_in(fakes) for size in tensor.shape)
+    return next((size.node.shape_env for size in sizes if isinstance(size, torch.SymInt)), None)
+
+
 def device_of_fake(fake: torch.Tensor) -> torch.device:
     """A fake tensor answers `device` or `is_cpu` through PyTorch's dispatcher, which is slow."""
     return getattr(fake, "fake_device", None) or fake.device
@@ -24,9 +38,13 @@ def device_of_fake(fake: torch.Tensor) -> torch.device:
 
 def tensors_in(fake: Any) -> list[torch.Tensor]:
     """Those of a node's fake value, or of a list of such."""
-    if isinstance(fake, list | tuple):
-        return [tensor for part in fake for tensor in tensors_in(part)]
-    return [fake] if isinstance(fake, torch.Tensor) else []
+    tensors = []
+    for part in fake if isinstance(fake, list | tuple) else (fake,):
+        if isinstance(part, torch.Tensor):
+            tensors.append(part)
+        elif isinstance(part, list | tuple):
+            tensors += tensors_in(part)
+    return tensors
 
 
 def scalar_dtype(fake: object) -> jitind.DType:

@@ -5,6 +5,7 @@ A refusal here costs nothing but time: AOTAutograd then takes the op apart.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -58,6 +59,9 @@ def convert(c: Call, x: Value, *_: object, copy: bool = False) -> Value:
 @lowers("unflatten.int")
 def unflatten(c: Call, x: Value, axis: int, sizes: Sequence[Extent]) -> Value:
     axis, shape = axis % x.rank, x.shape
+    if -1 in sizes:  # which a reshape cannot work out where another axis is empty
+        others = math.prod(size for size in sizes if not equals(size, -1))
+        sizes = [shape[axis] // others if equals(size, -1) else size for size in sizes]
     return c.g.reshape(x, [*shape[:axis], *sizes, *shape[axis + 1 :]])
 
 

@@ -160,17 +160,25 @@ def replaces_aten() -> bool:
 
 def find(op: Any) -> Lowering | None:
     """The lowering of a functional overload."""
-    if _USERS_LOWERINGS and isinstance(op, torch._ops.OpOverload) and not op._schema.is_mutable:
+    if not isinstance(op, torch._ops.OpOverload):
+        return None
+    if _USERS_LOWERINGS and not op._schema.is_mutable:
         users = _USERS_LOWERINGS.get(op) or _USERS_LOWERINGS.get(op.overloadpacket)
         if users:
             return users
+    return next(filter(None, map(LOWERINGS.get, _names_of(op))), None)
+
+
+@functools.cache
+def _names_of(op: Any) -> tuple[str, ...]:
+    """The keys of LOWERINGS under which it may be."""
     if op is torch.ops.prims.convert_element_type.default:  # how AOTAutograd casts float inputs
-        return LOWERINGS["_to_copy"]
+        return ("_to_copy",)
     if op is whole_attention.WHOLE:
-        return LOWERINGS["scaled_dot_product_attention"]
-    if not isinstance(op, torch._ops.OpOverload) or op.namespace != "aten" or op._schema.is_mutable:
-        return None
-    return LOWERINGS.get(op.__name__) or LOWERINGS.get(op.overloadpacket.__name__)
+        return ("scaled_dot_product_attention",)
+    if op.namespace != "aten" or op._schema.is_mutable:
+        return ()
+    return op.__name__, op.overloadpacket.__name__
 
 
 def cast(g: Graph, x: Operand, dtype: jitind.DType) -> Value:

@@ -16,7 +16,7 @@ Sizes = Sequence[Extent]
 
 def _for_each_axis(sizes: Extent | Sizes, rank: int) -> list[Any]:
     """ATen lets one size stand for all."""
-    listed = list(sizes) if isinstance(sizes, Sequence) else [sizes]
+    listed = list(sizes) if isinstance(sizes, list | tuple) else [sizes]
     return listed * rank if len(listed) == 1 else listed
 
 
