@@ -19,7 +19,9 @@ add() {
 
 for stage; do
     echo "== $stage"
+    start=$(date +%s)
     { $make "$stage"; echo $? > "$work/status"; } | tee "$work/output"
+    echo "== $stage took $(($(date +%s) - start)) s"
     before=$failed
     counts=$(sed -nE 's/^([0-9]+) passed, ([0-9]+) failed, ([0-9]+) skipped$/\1 \2 \3/p' \
         "$work/output" | tail -n 1)
