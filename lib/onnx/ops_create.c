@@ -108,11 +108,15 @@ static ji_onnx_term *real_range(ji_onnx_call *c) {
         if (c->inputs[i]->source)
             c->importer->attempt.sizing_input = c->inputs[i]->source;
     }
+    /* The span is rounded to f32 if its ends are, which can change the count by one. */
+    ji_dtype rounded = c->inputs[0]->dtype == JI_F32 ? JI_F32 : JI_F64;
     ji_size count = 0;
     if (is_static) {
-        count = ji_size_ceil(g, ji_size_real(g, (reals[1] - reals[0]) / reals[2]));
+        double span = rounded == JI_F32 ? (float)(reals[1] - reals[0]) : reals[1] - reals[0];
+        count = ji_size_ceil(g, ji_size_real(g, span / reals[2]));
     } else {
-        ji_value steps = ji_ceil(g, ji_div(g, ji_sub(g, values[1], values[0]), values[2]));
+        ji_value span = ji_onnx_to(c, ji_sub(g, values[1], values[0]), rounded);
+        ji_value steps = ji_ceil(g, ji_div(g, ji_onnx_to(c, span, JI_F64), values[2]));
         count = ji_item(g, ji_cast(g, steps, JI_I64), -JI_ONNX_FAR, JI_ONNX_FAR);
     }
     ji_value places = ji_onnx_count_up(c, ji_size_max(g, count, 0), 0);

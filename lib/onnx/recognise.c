@@ -182,14 +182,9 @@ static ji_onnx_term *uncast(ji_onnx_term *term) {
     return x && computes_in_f32(x->dtype) && computes_in_f32(term->dtype) ? x : term;
 }
 
-/* Whether adding the number to any sane score gives the number, so that it may stand for it. */
-static bool swamps_scores(const ji_onnx_term *fill, double *number) {
-    return ji_onnx_as_real(fill, number) && *number <= (fill->dtype == JI_F64 ? -1e300 : -1e30);
-}
-
-/* Finds the scaled product under up to `masks` masks, and sums those into one. */
+/* Finds the scaled product under up to `masks` added masks, and sums those into one. A Where on
+ * the scores is no such mask: it hides a NaN, which attention would let through. */
 static bool read_scores(ji_onnx_call *c, ji_onnx_term *scores, int32_t masks, attention *a) {
-    ji_graph *g = c->g;
     scores = uncast(scores);
     *a = (attention){.scale = 1};
     const ji_onnx_call *product = made_by(unscaled(scores, &a->scale), JI_ONNX_MatMul);
@@ -199,20 +194,10 @@ static bool read_scores(ji_onnx_call *c, ji_onnx_term *scores, int32_t masks, at
         return a->q->shape.rank >= 2 && a->keys->shape.rank >= 2 && isfinite(a->scale);
     }
     const ji_onnx_call *sum = masks ? made_by(scores, JI_ONNX_Add) : NULL;
-    const ji_onnx_call *choice = masks ? made_by(scores, JI_ONNX_Where) : NULL;
-    for (int32_t i = 0; i < 2; i++) {
-        double fill = 0;
-        if (sum && read_scores(c, sum->inputs[i], masks - 1, a)) {
+    for (int32_t i = 0; sum && i < 2; i++) {
+        if (read_scores(c, sum->inputs[i], masks - 1, a)) {
             ji_value mask = ji_onnx_value(c, sum->inputs[1 - i]);
-            a->mask = a->mask ? ji_add(g, a->mask, mask) : mask;
-            return true;
-        }
-        if (choice && swamps_scores(choice->inputs[2 - i], &fill) &&
-            read_scores(c, choice->inputs[1 + i], masks - 1, a)) {
-            ji_value kept = a->mask ? a->mask : ji_full(g, 0, NULL, ji_int(g, 0), scores->dtype);
-            ji_value sides[] = {kept, ji_real(g, fill)};
-            ji_onnx_term *condition = ji_onnx_unclamp(c, choice->inputs[0], &scores->shape);
-            a->mask = ji_where(g, ji_onnx_value(c, condition), sides[i], sides[1 - i]);
+            a->mask = a->mask ? ji_add(c->g, a->mask, mask) : mask;
             return true;
         }
     }

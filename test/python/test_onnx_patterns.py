@@ -94,7 +94,7 @@ SEEN[2] = False  # every key is hidden
 GUARD = "nan = IsNaN (p) w = Where (nan, zero, p)"
 
 
-def attention(masking, guard="w = Identity (p)", outputs="float[] y", key_heads=2):
+def attention(masking, guard="w = Identity (p)", outputs="float[] y", key_heads=2, key=None):
     model = model_of(
         f"""(float[b, 2, n, 8] q, float[b, {key_heads}, m, 8] k, float[b, {key_heads}, m, 4] v,
              bool[b, 1, 1, m] seen) => ({outputs}) {{
@@ -110,6 +110,8 @@ def attention(masking, guard="w = Identity (p)", outputs="float[] y", key_heads=
         **NUMBERS,
     )
     keys, values = normal(3, key_heads, 7, 8), normal(3, key_heads, 7, 4)
+    if key is not None:
+        keys[1, :, -1] = key
     return assert_agrees(model, normal(3, 2, 5, 8), keys, values, SEEN)
 
 
@@ -121,9 +123,7 @@ def attention(masking, guard="w = Identity (p)", outputs="float[] y", key_heads=
         "bias = Where (seen, zero, never) masked = Add (s, bias)",
         "bias = Where (seen, zero, mild) masked = Add (bias, s)",
         "f = Cast <to = 1> (seen) h = Sub (one, f) bias = Mul (h, lowest) masked = Add (s, bias)",
-        "masked = Where (seen, s, lowest)",
-        "hidden = Not (seen) masked = Where (hidden, never, s)",
-        "a = Where (seen, s, lowest) bias = Where (seen, zero, lowest) masked = Add (a, bias)",
+        "bias = Where (seen, zero, lowest) a = Add (s, bias) masked = Add (a, bias)",
     ],
 )
 def test_attention_is_one_kernel_and_treats_a_hidden_row_as_the_pieces_do(masking, guard):
@@ -137,12 +137,15 @@ def test_attention_with_one_head_of_keys():
     assert kernels(attention("masked = Identity (s)", key_heads=1)) == 1
 
 
-def test_a_fill_that_scores_could_show_through_is_not_a_mask():
-    assert "attention" not in ops_in(attention("masked = Where (seen, s, mild)"))
+@pytest.mark.parametrize("key", [None, np.nan, np.inf])
+@pytest.mark.parametrize("fill", ["mild", "lowest", "never"])
+def test_a_where_on_the_scores_hides_any_key(fill, key):
+    attention(f"masked = Where (seen, s, {fill})", key=key)
 
 
 def test_attention_weights_can_be_an_output_too():
-    attention("masked = Where (seen, s, lowest)", outputs="float[] y, float[] p")
+    masking = "bias = Where (seen, zero, lowest) masked = Add (s, bias)"
+    attention(masking, outputs="float[] y, float[] p")
 
 
 def test_the_attention_op_and_its_pieces_have_one_kernel():
@@ -157,6 +160,15 @@ def test_the_attention_op_and_its_pieces_have_one_kernel():
 
 
 # ---- Shapes and weights
+
+
+@pytest.mark.parametrize("numbers", [(0.1, 1.1, 0.1), (-1, 0.2, 0.2)])
+def test_a_range_of_floats_is_as_long_as_onnx_runtimes(numbers):
+    a, b, step = (np.array(number, np.float32) for number in numbers)
+    body = "=> (float[] y) { y = Range (a, b, step) }"
+    assert_agrees(model_of(f"(float a, float b, float step) {body}"), a, b, step)
+    assert_agrees(model_of(f"(float a) {body}", b=b, step=step), a)
+    assert_agrees(model_of(f"() {body}", a=a, b=b, step=step))
 
 
 def test_shape_arithmetic_leaves_no_nodes():
