@@ -239,6 +239,22 @@ static void conv_winograd_overflows_no_sooner_than_the_sum(void) {
     free_tensors(&t);
 }
 
+/* Each constant of an epilogue takes a tile of the scratch. */
+static void conv_winograd_keeps_clear_of_a_long_epilogue(void) {
+    ji_tensor *tensors[] = {test_tensor(1, JI_F32, JI_LIST(1, 16, 24, 24)),
+                            test_tensor(2, JI_F32, JI_LIST(64, 16, 3, 3))};
+    ji_graph *g = ji_graph_new();
+    ji_value y = ji_conv(g, ji_input(g, "x", JI_F32, NULL), ji_weight(g, "w", tensors[1]), NULL,
+                         TEST_WINDOW(.rank = 2, .padding = {1, 1}));
+    y = ji_cast(g, y, JI_F64);
+    for (int i = 1; i <= 40; i++)
+        y = ji_add(g, ji_mul(g, y, ji_real(g, 1 + i * 1e-4)), ji_real(g, i * 1e-3));
+    ji_output(g, "y", y);
+    test_compile_and_check(g, tensors, (test_tolerance){.absolute = 1e-2});
+    ji_graph_free(g);
+    test_free_tensors(2, tensors);
+}
+
 /* ---- Each check on each instruction set */
 
 typedef struct check {
@@ -262,6 +278,7 @@ static const check checks[] = {
     ON_EACH_ISA(conv_reads_live_filters_on_each_run),
     ON_EACH_ISA(conv_winograd_keeps_non_finite_values_in_their_windows),
     ON_EACH_ISA(conv_winograd_overflows_no_sooner_than_the_sum),
+    ON_EACH_ISA(conv_winograd_keeps_clear_of_a_long_epilogue),
 };
 
 static void run_check(const void *row) {

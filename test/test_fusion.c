@@ -211,7 +211,7 @@ TEST(fusion_computes_equal_values_once_and_folds_constants) {
     ji_program *program = run_once(g, test_tensor(1, JI_F32, JI_LIST(4, 600)));
     const char *source = ji_program_source(program, 0);
     CHECK_EQUAL(occurrences(source, "tanh_f32("), 1);
-    CHECK_EQUAL(occurrences(source, "mul_f32("), 0);
+    CHECK_EQUAL(occurrences(source, "mul_"), 0);
     CHECK_CONTAINS(source, "/* 6.0 */");
     CHECK_EQUAL(ji_count(program, JI_COUNTER_BYTES_MOVED), 2 * 2 * 4 * 600 * 4);
     ji_program_free(program);

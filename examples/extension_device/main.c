@@ -62,11 +62,10 @@ int main(int argc, char **argv) {
     for (int i = 0; i < ROWS * COLUMNS; i++)
         EXPECT(((const float *)ji_tensor_data(result))[i] == 5);
 
-    /* mul_f32 and add_f32 are vector routines, which the one kernel calls on a whole tile. */
+    /* mul_add_f32 is a vector routine, which the one kernel calls on a whole tile. */
     const char *source = ji_program_source(program, 0);
     EXPECT(ji_count(program, JI_COUNTER_KERNELS) == 1 && device->launches == 1);
-    EXPECT(strstr(source, "\"extension\"") && strstr(source, "mul_f32(") &&
-           strstr(source, "add_f32("));
+    EXPECT(strstr(source, "\"extension\"") && strstr(source, "mul_add_f32("));
     printf("%s\n1 * 2 + 3 = 5 on \"%s\", in one kernel\n", source, ji_tensor_device(y));
 
     ji_tensor *tensors[] = {inputs[0], inputs[1], inputs[2], y, result};

@@ -122,7 +122,7 @@ static void describe(ji_unit *unit, ji_text *fields, operand o) {
 
 static ji_unit start_contraction(ji_generator *g, const ji_kernel *k) {
     ji_unit unit = ji_start_unit(g, k);
-    unit.task.scratch_bytes = JI_WORKSPACE;
+    unit.task.scratch_bytes = unit.workspace_bytes = JI_WORKSPACE;
     return unit;
 }
 
@@ -263,7 +263,7 @@ static void add_convolution(ji_unit *unit, const ji_scalar *product, const ji_bu
     const ji_convolution *c = unit->kernel->convolution;
     bool is_winograd = unit->g->settings->winograd && suits_winograd(c);
     if (is_winograd) {
-        unit->task.scratch_bytes = JI_WINOGRAD_WORKSPACE;
+        unit->task.scratch_bytes = unit->workspace_bytes = JI_WINOGRAD_WORKSPACE;
         unit->task.work = ji_expr_floor_div(unit->l->x, unit->task.work, WINOGRAD_DISCOUNT);
     }
     add_epilogue(unit, product);

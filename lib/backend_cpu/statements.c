@@ -74,9 +74,8 @@ static void assign_slots(ji_function *f, ji_statements code) {
             operand->last_use = JI_MAX(operand->last_use, place);
         }
     }
-    ji_form form = f->unit->kernel->form;
     slots s = {.f = f};
-    s.end = form == JI_FORM_CONTRACT || form == JI_FORM_ATTENTION ? JI_WORKSPACE : 0;
+    s.end = f->unit->workspace_bytes;
     for (int32_t place = 0; place < code.count; place++) {
         const ji_statement *statement = &code.items[place];
         if (statement->is_arithmetic)

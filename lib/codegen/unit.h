@@ -19,6 +19,7 @@ typedef struct ji_unit {
     ji_loops *l;
     const ji_kernel *kernel;
     ji_task task;
+    int32_t workspace_bytes; /* of the task's scratch, that library routines take for themselves */
     ji_text text;
     JI_ARRAY(bool) mentioned; /* by buffer argument: whether it has been named */
 
