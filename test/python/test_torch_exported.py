@@ -234,24 +234,41 @@ def test_dropout_shares_memory_under_dynamo_too():
 
 
 def test_a_saved_program_still_shows_its_views():
-    file, inputs, function = io.BytesIO(), [reals(4, 3)], write_under(VIEWS["reshape"])
-    torch.export.save(export(function, inputs), file)
-    file.seek(0)
-    assert_like_eager(jitind.compile(torch.export.load(file), inputs), function, inputs)
+    inputs, function = [reals(4, 3)], write_under(VIEWS["reshape"])
+    program = saved_and_loaded(export(function, inputs))
+    assert_like_eager(jitind.compile(program, inputs), function, inputs)
 
 
-def test_a_saved_program_that_assumed_something_of_its_sizes():
-    def function(x):
-        return x.split(3)[1] * 2
-
-    file, x = io.BytesIO(), reals(5)
-    program = export(function, [x], dynamic=True)
-    assert jitind.compile(program, x).retraces == []
+def saved_and_loaded(program):
+    file = io.BytesIO()
     torch.export.save(program, file)
     file.seek(0)
-    compiled = jitind.compile(torch.export.load(file), x)
-    assert "saving" in compiled.retraces[0]
-    assert_follows(compiled, function, reals(6))
+    return torch.export.load(file)
+
+
+@pytest.mark.parametrize(
+    ("function", "same", "other"),
+    [
+        (lambda x: x.split(3)[1] * 2, 6, 7),
+        (lambda x: x + 1 if x.shape[0] % 2 else x * 2, 9, 8),
+        (lambda x: x + 1 if x.shape[0] != 7 else x * 2, 2, 7),
+    ],
+)
+def test_a_saved_program_keeps_what_it_assumed_of_its_sizes(function, same, other):
+    compiled = jitind.compile(
+        saved_and_loaded(export(function, [reals(5)], dynamic=True)), reals(5)
+    )
+    assert compiled.retraces == []
+    assert_follows(compiled, function, reals(same))
+    with pytest.raises(jitind.ShapeError, match="was traced for|outside its range"):
+        compiled(reals(other))
+
+
+def test_guards_that_cannot_be_restored_are_refused():
+    program = export(lambda x: x + 1 if x.shape[0] % 2 else x * 2, [reals(5)], dynamic=True)
+    program.example_inputs = None
+    with pytest.raises(jitind.UnsupportedError, match="example inputs"):
+        jitind.compile(saved_and_loaded(program), reals(5))
 
 
 def test_an_edited_conversion_is_followed():

@@ -47,7 +47,9 @@ def test_a_fallback_runs_at_any_size_and_is_counted():
             assert_same(compiled(x), uses_head(x))
 
 
-def test_a_fallback_warns_once():
+def test_a_fallback_warns_once(monkeypatch):
+    monkeypatch.setattr("jitind.torch.fallbacks._warned", set())
+
     def function(x):
         return torch.linalg.matrix_exp(torch.linalg.matrix_exp(x) / 9)
 

@@ -57,6 +57,45 @@ def test_it_follows_the_model(warm):
         assert len(python_calls(compiled, *inputs)) == 1
 
 
+def set_data(layer, change):
+    for p in layer.parameters():
+        p.data = change(p.data)
+
+
+@pytest.mark.parametrize("freeze", [True, False])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model: set_data(model[0], torch.t),
+        lambda model: set_data(model[0], lambda x: x[:2]),
+        lambda model: model.append(nn.ReLU()),
+        nn.Module.double,
+    ],
+    ids=["transposed", "pruned", "appended", "widened"],
+)
+@torch.no_grad()
+def test_it_follows_changes_that_replace_nothing(change, freeze):
+    model, x = nn.Sequential(nn.Linear(4, 4)), torch.randn(5, 4)
+    compiled = jitind.compile(model, x, freeze=freeze)
+    for _ in range(2):
+        compiled(x)
+    change(model)
+    x = x.to(model[0].weight.dtype)
+    for _ in range(2):
+        assert_same(compiled(x), model(x))
+
+
+def test_a_reused_output_has_no_history():
+    model, x = nn.Linear(4, 3).requires_grad_(False), torch.randn(2, 4)
+    compiled = jitind.compile(model, x, reuse_outputs=True)
+    b = torch.zeros(3, requires_grad=True)
+    for _ in range(3):
+        y, b.grad = compiled(x), None
+        y += b
+        y.sum().backward()
+        assert b.grad.tolist() == [2, 2, 2]
+
+
 def test_it_leaves_other_modes_and_inputs_to_the_call_in_full(warm):
     compiled, model, (x, y) = warm
     with torch.enable_grad():

@@ -64,9 +64,22 @@ static bool is_read_only(PyObject *array) {
     return false;
 }
 
+/* An in-place op with an operand that wants gradients leaves its history on a tensor. */
+static bool has_history(PyObject *array) {
+    static PyObject *name;
+    if (Py_IS_TYPE(array, ji_py_tensor_type) || PyObject_CheckBuffer(array))
+        return false;
+    name = name ? name : PyUnicode_InternFromString("requires_grad");
+    PyObject *answer = name ? PyObject_GetAttr(array, name) : NULL;
+    if (!answer)
+        PyErr_Clear();
+    Py_XDECREF(answer);
+    return answer == Py_True;
+}
+
 /* It is converted afresh, since its owner may have resized it, or given it other memory. */
 static ji_tensor *spare_in(PyObject *array, const ji_program *program) {
-    ji_tensor *tensor = is_read_only(array) ? NULL : ji_py_to_tensor(array);
+    ji_tensor *tensor = is_read_only(array) || has_history(array) ? NULL : ji_py_to_tensor(array);
     if (tensor && is_contiguous(tensor) &&
         ji_tensor_device_index(tensor) == ji_program_device_index(program) &&
         strcmp(ji_tensor_device(tensor), ji_program_device(program)) == 0)

@@ -102,19 +102,38 @@ static bool take_integer(PyObject *object, int64_t *integer) {
 typedef struct mark {
     int64_t version;
     int64_t address;
+    uint64_t layout; /* a hash of the dtype, the shape and the strides */
 } mark;
+
+static uint64_t layout_of(const DLTensor *view) {
+    const uint64_t odd = 0x9e3779b97f4a7c15U;
+    uint64_t hash = (uint64_t)view->dtype.code << 8 | view->dtype.bits;
+    for (int32_t axis = 0; axis < view->ndim; axis++) {
+        hash = hash * odd + (uint64_t)view->shape[axis];
+        hash = hash * odd + (uint64_t)(view->strides ? view->strides[axis] : 0);
+    }
+    return hash;
+}
 
 static bool read_mark(PyObject *tensor, mark *m) {
     DLTensor view;
     if (!take_integer(PyObject_GetAttr(tensor, names.version), &m->version))
         return false;
-    if (!view_of(tensor, &view))
-        return take_integer(PyObject_CallMethod(tensor, "data_ptr", NULL), &m->address);
+    if (!view_of(tensor, &view)) {
+        PyObject *layout = PyObject_CallMethod(tensor, "stride", NULL);
+        PyObject *shape = layout ? PyObject_GetAttrString(tensor, "shape") : NULL;
+        m->layout =
+            shape ? 3 * (uint64_t)PyObject_Hash(layout) + (uint64_t)PyObject_Hash(shape) : 0;
+        Py_XDECREF(layout);
+        Py_XDECREF(shape);
+        return shape && take_integer(PyObject_CallMethod(tensor, "data_ptr", NULL), &m->address);
+    }
+    m->layout = layout_of(&view);
     m->address = (int64_t)((uintptr_t)view.data + view.byte_offset);
     return true;
 }
 
-/* Bytes that change with the version counter or the address of any of a tuple of tensors. */
+/* Bytes that change with the version, the address or the layout of any of a tuple of tensors. */
 static PyObject *stamp_of(PyObject *Py_UNUSED(module), PyObject *tensors) {
     Py_ssize_t count = PyTuple_Size(tensors);
     if (count < 0 || !find_torch())
@@ -193,17 +212,22 @@ static PyObject *take_route(PyObject *route, PyObject *inputs) {
     return result;
 }
 
-/* The library refuses a misaligned tensor before it runs anything, and the full call mends that. */
-static void forget_argument_error(void) {
+/* The full call mends a misaligned tensor, and follows a weight with a new shape or dtype. */
+static void forget_mendable_error(void) {
+    static const char *const kinds[] = {"ArgumentError", "ShapeError", "DTypeError"};
     PyObject *type = NULL;
     PyObject *value = NULL;
     PyObject *traceback = NULL;
     PyErr_Fetch(&type, &value, &traceback);
-    PyObject *mendable = ji_py_import("jitind.errors", "ArgumentError");
+    bool is_mendable = false;
+    for (size_t i = 0; i < sizeof kinds / sizeof *kinds && !PyErr_Occurred(); i++) {
+        PyObject *kind = ji_py_import("jitind.errors", kinds[i]);
+        is_mendable |= kind == type;
+        Py_XDECREF(kind);
+    }
     PyErr_Restore(type, value, traceback);
-    if (type == mendable && !traceback)
+    if (is_mendable && !traceback)
         PyErr_Clear();
-    Py_XDECREF(mendable);
 }
 
 static PyObject *call(PyObject *self, PyObject *inputs, PyObject *keywords) {
@@ -212,7 +236,7 @@ static PyObject *call(PyObject *self, PyObject *inputs, PyObject *keywords) {
     PyObject *route = shortcuts ? find_route(shortcuts, inputs) : NULL;
     PyObject *result = route ? take_route(route, inputs) : NULL;
     if (route && !result)
-        forget_argument_error();
+        forget_mendable_error();
     Py_XDECREF(route);
     Py_XDECREF(shortcuts);
     if (result || PyErr_Occurred())

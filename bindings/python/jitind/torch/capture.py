@@ -88,7 +88,9 @@ class Capture:
         nodes = self.program.graph.find_nodes(op="placeholder")
         self.signature = Signature(self.program, nodes[len(self._slots) :], dims)
         modules = self._root.modules() if self._root else ()
-        self._structure = [(slot, slot[0][slot[1]]) for m in modules for slot in _structure_of(m)]
+        self._structure = [
+            (slot, slot[0].get(slot[1])) for m in modules for slot in _structure_of(m)
+        ]
         self.state = self._read_state()
         self._kinds = _kinds(self.state)
 
@@ -120,6 +122,10 @@ class Capture:
         return [
             place for place, ((table, _), x) in pairs if table is not constants and can_freeze(x)
         ]
+
+    def has_outgrown_state(self) -> bool:
+        """Whether a tensor has another shape or dtype, which `.data = ...` gives it unseen."""
+        return _kinds(self.state) != self._kinds
 
     def follow(self) -> bool:
         """Takes up replaced tensors. False if the model has changed in a way that needs a trace."""
@@ -170,6 +176,8 @@ def _structure_of(module: torch.nn.Module) -> list[Slot]:
     """Its mode, its children, and the parameters that it lacks, such as a bias."""
     absent = [(module._parameters, name) for name, p in module._parameters.items() if p is None]
     children = [(module._modules, name) for name in module._modules]
+    if isinstance(module, torch.nn.Sequential | torch.nn.ModuleList):
+        children.append((module._modules, str(len(module))))  # where one would be appended
     return [(vars(module), "training"), *children, *absent]
 
 

@@ -96,7 +96,12 @@ class CompiledModel(WithShortcuts):
     def _call_in_full(self, /, *args: Any, **kwargs: Any) -> Any:
         model = self._model
         is_flat = not kwargs and len(args) == model.plain_count
-        outputs = model.call(*(args if is_flat else model.flatten(args, kwargs)))
+        try:
+            outputs = model.call(*(args if is_flat else model.flatten(args, kwargs)))
+        except (jitind.ShapeError, jitind.DTypeError):
+            if not model.capture.has_outgrown_state():
+                raise
+            outputs = _STALE
         return self._follow(args, kwargs) if outputs is _STALE else outputs
 
     def _follow(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

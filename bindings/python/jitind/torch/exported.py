@@ -26,7 +26,7 @@ from jitind.torch.lowerings import composites, find, scalars
 from jitind.torch.lowerings.registry import replaces_aten
 from jitind.torch.options import Options
 from jitind.torch.outputs import Outputs
-from jitind.torch.symbols import device_of_fake, is_dense, shape_env_of, tensors_in
+from jitind.torch.symbols import device_of_fake, is_dense, tensors_in
 
 aten = torch.ops.aten
 
@@ -69,8 +69,6 @@ def check_exported(program: ExportedProgram, state: Sequence[Any], inputs: Seque
     placeholders = program.graph.find_nodes(op="placeholder")
     for place, (node, given) in enumerate(zip(placeholders, [*state, *inputs], strict=True)):
         _check_argument(node, given, is_state=place < len(state))
-    if program._guards_code and not _has_guards(placeholders):
-        _refuse("saving the program lost what export assumed of its sizes")
     memory = _Memory()
     for node in program.graph.nodes:
         if node.op not in ("placeholder", "output"):
@@ -102,11 +100,6 @@ def _check_argument(node: Node, given: Any, *, is_state: bool) -> None:
         hints = (size.node.hint for size in fake.shape if isinstance(size, torch.SymInt))
         if any(hint is None or hint < 2 for hint in hints):
             _refuse(f"a dynamic size of {node.name} was exported as less than 2")
-
-
-def _has_guards(placeholders: Sequence[Node]) -> bool:
-    env = shape_env_of([node.meta.get("val") for node in placeholders])
-    return env is None or bool(env.guards)
 
 
 def _form(x: torch.Tensor) -> Hashable:

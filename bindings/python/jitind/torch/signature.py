@@ -43,7 +43,7 @@ class Signature:
                 self._ranges[symbol] = root.min, root.max
         self._name_other_symbols()
         self._symbols = symbols_of(x for x in self.fakes if _sizes_of(x))
-        self._guards = self._export_guards()
+        self._guards = self._export_guards(program)
         self._squeezed = [
             term
             for node in (program.graph.nodes if self._symbols else ())
@@ -77,10 +77,12 @@ class Signature:
         """What must hold, beside the ranges, for a trace with sizes of 2 or more to serve."""
         return [*self._guards, *(sympy.Ne(term, 1) for term in self._squeezed)]
 
-    def _export_guards(self) -> list[Any]:
+    def _export_guards(self, program: ExportedProgram) -> list[Any]:
         """What the model's own branches assumed, where export was left to work the ranges out."""
         sizes = [size for fake in self.fakes for size in _sizes_of(fake)]
         envs = {size.node.shape_env for size in sizes if isinstance(size, torch.SymInt)}
+        if program._guards_code and any(not env.guards for env in envs):
+            _restore_guards(program, self.fakes)
         guards = [env.replace(guard.expr) for env in envs for guard in env.guards]
         return [guard for guard in guards if not holds_from_two(guard)]
 
@@ -161,6 +163,17 @@ class Signature:
             return fake_tensor(given, shape, strides)
 
         return list(map(stand_in, self.fakes, inputs)), renamed
+
+
+def _restore_guards(program: ExportedProgram, fakes: Sequence[Any]) -> None:
+    """Saving keeps guards only as code. Running that on the symbolic inputs records them again."""
+    check = getattr(program.module(), "_guards_fn", None)
+    if check is None:
+        raise jitind.UnsupportedError(
+            "the saved program has guards on its sizes, which PyTorch cannot restore without its "
+            "example inputs: save it with them"
+        )
+    check(*fakes)
 
 
 def _sizes_of(fake: Any) -> Sequence[Any]:
