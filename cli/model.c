@@ -146,6 +146,14 @@ cli_exit cli_use_graph(cli_model *model, bool needs_weights) {
     return model->graph ? CLI_OK : cli_fail_in_library();
 }
 
+cli_exit cli_spare_model(const cli_arguments *arguments, const cli_model *model, const char *path) {
+    if (cli_is_same_file(path, model->path) ||
+        cli_is_same_file(path, cli_value(arguments, "weights")) ||
+        cli_is_same_file(path, ji_package_weights_path(model->package)))
+        return cli_fail(CLI_EXIT_USAGE, "'%s' is part of the model", path);
+    return CLI_OK;
+}
+
 cli_exit cli_require_weights(const cli_model *model) {
     if (!model->lacks_weights)
         return CLI_OK;

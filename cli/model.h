@@ -36,6 +36,9 @@ typedef struct cli_model {
 cli_exit cli_with_model(const cli_arguments *arguments, bool chooses_sizes,
                         cli_exit (*work)(const cli_arguments *arguments, cli_model *model));
 
+/* Fails if writing to the path, which may be NULL, would overwrite the model or its weights. */
+cli_exit cli_spare_model(const cli_arguments *arguments, const cli_model *model, const char *path);
+
 /* Gives a package its graph, to use in place of its code. */
 cli_exit cli_use_graph(cli_model *model, bool needs_weights);
 

@@ -80,6 +80,9 @@ JI_API const ji_ports *ji_package_ports(const ji_package *package);
  */
 JI_API const char *ji_package_target(const ji_package *package, int32_t index);
 
+/* Where its weights should be if they are beside it, as an absolute path. Otherwise NULL. */
+JI_API const char *ji_package_weights_path(const ji_package *package);
+
 /* The weights that it was saved with, from inside it or from beside it: a new handle. */
 JI_API ji_safetensors *ji_package_weights(ji_package *package);
 

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -63,4 +64,10 @@ ji_status ji_mapping_open(const char *path, ji_mapping *mapping) {
 void ji_mapping_close(ji_mapping mapping) {
     if (mapping.data)
         munmap((void *)mapping.data, mapping.bytes);
+}
+
+const char *ji_absolute_path(ji_arena *arena, const char *path) {
+    char folder[PATH_MAX];
+    bool is_joined = path[0] != '/' && getcwd(folder, sizeof folder);
+    return is_joined ? ji_format(arena, "%s/%s", folder, path) : path;
 }

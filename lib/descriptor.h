@@ -2,7 +2,7 @@
 #ifndef JI_DESCRIPTOR_H
 #define JI_DESCRIPTOR_H
 
-#include <jitind.h>
+#include "arena.h"
 
 /* Records errno as "could not ACTION 'NAME': ...". */
 ji_status ji_fail_io(const char *action, const char *name);
@@ -21,5 +21,8 @@ typedef struct ji_mapping {
 ji_status ji_mapping_of(int file, const char *name, ji_mapping *mapping);
 ji_status ji_mapping_open(const char *path, ji_mapping *mapping);
 void ji_mapping_close(ji_mapping mapping);
+
+/* The same place, whatever the current folder becomes. Links are not followed. Throws. */
+const char *ji_absolute_path(ji_arena *arena, const char *path);
 
 #endif

@@ -206,6 +206,20 @@ TEST(package_that_is_too_new_foreign_or_malformed_is_refused) {
     ji_graph_free(g);
 }
 
+TEST(package_finds_its_weights_from_another_folder) {
+    ji_graph *g = test_small_graph(1);
+    char before[4096];
+    CHECK(getcwd(before, sizeof before) && chdir(test_folder()) == 0);
+    CHECK_OK(test_try_to_save(g, "model.jip", TEST_SPEC(.weights_path = "blob")));
+    ji_package *package = ji_package_open("model.jip");
+    CHECK_EQUAL(chdir(before), 0);
+    ji_safetensors *weights = ji_package_weights(package);
+    CHECK(weights && access(ji_package_weights_path(package), R_OK) == 0);
+    ji_safetensors_free(weights);
+    ji_package_free(package);
+    ji_graph_free(g);
+}
+
 TEST(package_that_is_missing_its_weights_is_refused) {
     ji_graph *g = test_small_graph(1);
     const char *path = test_path(test_folder(), "model.jip");

@@ -201,6 +201,7 @@ static cli_exit bench_model(const cli_arguments *arguments, cli_model *model) {
     bench b = {arguments, model, cli_new_tensors(model->ports->output_count), .seconds = 1};
     cli_exit code = cli_integer(arguments, "runs", 1, MOST_RUNS, &b.wanted_runs);
     code = code ? code : cli_seconds(arguments, "seconds", &b.seconds);
+    code = code ? code : cli_spare_model(arguments, model, cli_value(arguments, "trace"));
     code = code ? code : prepare(&b);
     code = code ? code : measure(&b);
     code = code ? code : profile(&b);

@@ -44,6 +44,13 @@ static char *join_targets(const cli_arguments *arguments) {
     return joined;
 }
 
+static bool holds_weights(const cli_model *model) {
+    bool may = model->ports->weight_count && !ji_package_weights_path(model->package);
+    ji_safetensors *inside = may ? ji_package_weights(model->package) : NULL;
+    ji_safetensors_free(inside);
+    return inside != NULL;
+}
+
 /* A package may be replaced by its own recompile, if -o says so. Nothing else that is read may. */
 static cli_exit check_paths(const cli_arguments *arguments, const cli_model *model,
                             const char *output) {
@@ -56,8 +63,12 @@ static cli_exit check_paths(const cli_arguments *arguments, const cli_model *mod
         return cli_fail(CLI_EXIT_USAGE, "that would overwrite the model '%s': choose with -o",
                         model->path);
     const char *weights = cli_value(arguments, "weights");
-    if (cli_is_same_file(output, weights))
-        return cli_fail(CLI_EXIT_USAGE, "that would overwrite the weights '%s'", weights);
+    if (cli_is_same_file(output, weights) ||
+        cli_is_same_file(output, ji_package_weights_path(model->package)))
+        return cli_fail(CLI_EXIT_USAGE, "that would overwrite the weights '%s'", output);
+    if (cli_is_same_file(output, model->path) && cli_value(arguments, "omit-weights") &&
+        holds_weights(model))
+        return cli_fail(CLI_EXIT_USAGE, "that would discard the weights inside '%s'", output);
     if (cli_is_same_file(weights_out, weights) && !cli_value(arguments, "omit-weights"))
         return cli_fail(CLI_EXIT_USAGE,
                         "that would overwrite the weights '%s': add --omit-weights to have the "
@@ -79,6 +90,9 @@ static cli_exit report(const cli_arguments *arguments, const char *output,
     const char *weights = spec->omit_weights ? NULL : spec->weights_path;
     const char *target = NULL;
     cli_end_progress();
+    if (weights && !cli_is_same_file(weights, ji_package_weights_path(package)))
+        fprintf(stderr, "jitind: move '%s' beside the package, which reads '%s'\n", weights,
+                ji_package_weights_path(package));
     if (arguments->json) {
         cli_json_object(NULL);
         cli_json_text("package", output);
@@ -164,7 +178,7 @@ const cli_command cli_compile_command = {
             {"output", 'o', "FILE", "the package; by default MODEL's name with .jip, here"},
             {"target", 't', "TARGET", "what to compile for; may be repeated; by default this host"},
             CLI_WEIGHTS_OPTION,
-            {"weights-out", 0, "FILE", "write the weights there as safetensors, and not inside"},
+            {"weights-out", 0, "FILE", "write the weights there, to be kept beside the package"},
             {"omit-weights", 0, NULL, "write the weights nowhere"},
             CLI_DIM_OPTION,
             {"note", 0, "TEXT", "any text to keep in the package"},

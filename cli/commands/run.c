@@ -137,15 +137,14 @@ static cli_exit write_to(const results *r, const destination *to) {
 }
 
 /* Without `writes` it only checks, so that a slip shows before the work is done. */
-static cli_exit visit_destinations(const cli_arguments *arguments, const results *r, bool writes) {
+static cli_exit visit_destinations(const cli_arguments *arguments, const cli_model *model,
+                                   const results *r, bool writes) {
     cli_exit code = CLI_OK;
     const char *word = NULL;
     for (int32_t n = 0; code == CLI_OK && (word = cli_nth_value(arguments, "output", n)); n++) {
         destination to;
         code = read_destination(r, word, &to);
-        if (code == CLI_OK && (cli_is_same_file(to.path, cli_value(arguments, "weights")) ||
-                               cli_is_same_file(to.path, arguments->operands[0])))
-            code = cli_fail(CLI_EXIT_USAGE, "'%s' is part of the model", to.path);
+        code = code ? code : cli_spare_model(arguments, model, to.path);
         if (code == CLI_OK && writes)
             code = write_to(r, &to);
     }
@@ -246,7 +245,7 @@ static cli_exit compute(const cli_model *model, results *r) {
 
 static cli_exit run_model(const cli_arguments *arguments, cli_model *model) {
     results r = name_results(model->ports);
-    cli_exit code = visit_destinations(arguments, &r, false);
+    cli_exit code = visit_destinations(arguments, model, &r, false);
     code = code ? code : cli_require_weights(model);
     code = code ? code : cli_require_inputs(model->ports, model->inputs);
     if (code == CLI_OK && cli_value(arguments, "jit"))
@@ -254,7 +253,7 @@ static cli_exit run_model(const cli_arguments *arguments, cli_model *model) {
     code = code ? code : cli_load_model(model);
     code = code ? code : cli_place_inputs(model->program, model->inputs);
     code = code ? code : compute(model, &r);
-    code = code ? code : visit_destinations(arguments, &r, true);
+    code = code ? code : visit_destinations(arguments, model, &r, true);
     if (code == CLI_OK)
         show_results(&r, arguments->json);
     free_results(&r);

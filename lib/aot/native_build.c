@@ -273,7 +273,7 @@ ji_status ji_native_build(const ji_settings *settings, const ji_platform *platfo
     if (status == JI_OK)
         status = hand_over(&b, keep, keeper);
     else if (status == JI_ERROR_COMPILE) /* the compiler may be there, and its libc or linker not */
-        ji_fail(status, "a package for %s needs %s from Debian or Ubuntu, or the like: %s",
-                platform->name, b.tools.packages, ji_last_error());
+        ji_fail(status, "could not build for %s (its tools are Debian's %s): %s", platform->name,
+                b.tools.packages, ji_last_error());
     return ji_cc_close(&b.cc, status);
 }

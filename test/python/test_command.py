@@ -304,6 +304,19 @@ def test_a_package_is_compiled_again_with_its_note(package):
     assert_fails(USAGE, "would overwrite", "compile", "layer.jip")
 
 
+def test_no_command_destroys_a_model_or_its_weights():
+    start = "compile", "layer", "-w", "weights", "-t", "cpu:baseline"
+    succeed(*start, "-o", "apart.jip", "--weights-out", "w.safetensors")
+    succeed(*start, "-o", "whole.jip")
+    assert_fails(USAGE, "part of the model", "run", "apart.jip", "x.npy", "-o", "w.safetensors")
+    assert_fails(USAGE, "part of the model", "bench", "apart.jip", "--trace", "w.safetensors")
+    assert_fails(USAGE, "part of the model", "bench", "layer", "--trace", "layer")
+    assert_fails(USAGE, "overwrite the weights", "compile", "apart.jip", "-o", "w.safetensors")
+    assert_fails(USAGE, "discard", "compile", "whole.jip", "-o", "whole.jip", "--omit-weights")
+    os.mkdir("away")
+    assert "beside the package" in call(*start, "--weights-out", "away/w.safetensors").stderr
+
+
 def test_code_is_made_with_no_weights_at_hand():
     succeed("compile", "layer", "-t", "cpu:baseline", "--omit-weights", "--weights-out", "later")
     assert "digraph" in succeed("inspect", "layer.jip", "--dot")

@@ -78,6 +78,14 @@ static const char *member_text(ji_package *p, const char *name) {
     return memcpy(JI_NEW(&p->arena, char, member->bytes + 1), member->data, member->bytes);
 }
 
+static const char *path_beside(ji_package *p, const char *name) {
+    const char *whole = ji_absolute_path(&p->arena, p->name);
+    size_t folder = strlen(whole);
+    while (folder && !strchr(SEPARATORS, whole[folder - 1]))
+        folder--;
+    return ji_format(&p->arena, "%.*s%s", (int)folder, whole, name);
+}
+
 /* The archive's checksums catch damage. The manifest's catch a file from another package. */
 static void check_package(void *context) {
     ji_package *p = context;
@@ -98,6 +106,8 @@ static void check_package(void *context) {
     p->manifest_text = member_text(p, JI_MANIFEST_MEMBER);
     p->graph_text = member_text(p, JI_GRAPH_MEMBER);
     p->note = member_text(p, JI_NOTE_MEMBER);
+    if (p->manifest.blob_name && !p->is_in_memory)
+        p->blob_path = path_beside(p, p->manifest.blob_name);
 }
 
 /* ---- Opening */
@@ -166,6 +176,10 @@ const char *ji_package_note(const ji_package *package) {
     return package ? package->note : NULL;
 }
 
+const char *ji_package_weights_path(const ji_package *package) {
+    return package ? package->blob_path : NULL;
+}
+
 const ji_ports *ji_package_ports(const ji_package *package) {
     return package ? &package->manifest.ports.described : NULL;
 }
@@ -204,11 +218,7 @@ static ji_safetensors *open_blob(ji_arena *arena, const ji_package *p) {
         ji_throw(arena, JI_ERROR_ARGUMENT,
                  "a package in memory is missing its weights: open '%s' and pass it",
                  p->manifest.blob_name);
-    size_t folder = strlen(p->name);
-    while (folder && !strchr(SEPARATORS, p->name[folder - 1]))
-        folder--;
-    ji_safetensors *set = ji_safetensors_open(
-        ji_format(arena, "%.*s%s", (int)folder, p->name, p->manifest.blob_name));
+    ji_safetensors *set = ji_safetensors_open(p->blob_path);
     if (!set)
         ji_throw(arena, ji_last_status(), "'%s' is missing its weights: %s", p->name,
                  ji_last_error());

@@ -18,6 +18,7 @@ struct ji_package {
     const char *manifest_text;
     const char *graph_text;
     const char *note;
+    const char *blob_path; /* absolute, since the current folder may change; or NULL */
     atomic_int references; /* the caller's, and one for each set of tensors that lies in it */
 };
 

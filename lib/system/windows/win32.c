@@ -3,6 +3,7 @@
 
 #include <wchar.h>
 
+#include "descriptor.h"
 #include "settings.h"
 #include "system/windows/posix.h"
 
@@ -62,6 +63,19 @@ wchar_t *ji_widen_path(const char *path) {
     }
     ji_release(given);
     return whole;
+}
+
+const char *ji_absolute_path(ji_arena *arena, const char *path) {
+    enum {
+        ROOM = 3 * 32768
+    };
+    char *text = JI_NEW(arena, char, ROOM);
+    wchar_t *whole = ji_widen_path(path);
+    if (!whole)
+        ji_rethrow(arena);
+    bool fits = narrow(whole, text, ROOM);
+    ji_release(whole);
+    return fits ? text : path;
 }
 
 /* A value too long for any setting is replaced by one that is still too long, and is refused. */
