@@ -185,7 +185,8 @@ def _conditions(results: Results) -> str:
 def tables(results: Results) -> str:
     report = _Report(results)
     starts = "from the captured graph / from the module."
-    if any(run["jobs"] > 1 for run in results.runs):
+    pairs = [(name, system) for name in results.workloads for system in results.systems()]
+    if any(results.figure(name, system, "cold", "side_by_side") for name, system in pairs):
         starts += " Workloads compiled side by side, which slows them all."
     sections = [
         (

@@ -62,6 +62,8 @@ class Results:
         for system, entry in entries.items():
             earlier = {} if "failure" in entry else row["systems"].get(system, {})
             kept = {phase: earlier[phase] for phase in ("cold", "warm") if phase in earlier}
+            if "cold" in entry and self.runs[-1]["jobs"] > 1:
+                entry = entry | {"cold": entry["cold"] | {"side_by_side": True}}
             row["systems"][system] = kept | entry | {"run": len(self.runs) - 1}
 
     def systems(self) -> list[str]:

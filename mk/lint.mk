@@ -36,8 +36,12 @@ lint-c: $(patsubst %,$(BUILD)/tidy/%.passed,$(filter %.c,$(FILES)))
 TIDY_ISA := $(or $(filter avx2,$(ISAS)),baseline)
 TIDY_FLAGS := $(LANGUAGE_FLAGS) $(DEPS_FLAGS) -DJI_ISA=$(TIDY_ISA) $(ISA_FLAGS_$(TIDY_ISA))
 
-$(BUILD)/tidy/%.passed: % .clang-tidy $(DEPS)/link-flags
+# The steps that the static analyser may take in one function. Its own 225000 take ten times as long.
+TIDY_STEPS ?= 10000
+ANALYSER_FLAGS := -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_STEPS) -fno-caret-diagnostics
+
+$(BUILD)/tidy/%.passed: % .clang-tidy $(DEPS)/link-flags $(call stamp,tidy,$(TIDY_STEPS))
 	$(call step,tidy) $(CC) $(TIDY_FLAGS) -MM -MP -MT $@ -MF $(@:.passed=.d) $< && \
-	    $(CLANG_TIDY) --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics && touch $@
+	    $(CLANG_TIDY) --quiet $< -- $(TIDY_FLAGS) $(ANALYSER_FLAGS) && touch $@
 
 -include $(call files,$(BUILD)/tidy,%.d)

@@ -7,10 +7,10 @@ TEST_SOURCES := $(wildcard test/*.c)
 TEST_HELPERS := $(filter-out test/test_% %_test.c,$(TEST_SOURCES))
 TEST_OBJECTS := $(patsubst %.c,$(OBJ)/%.o,$(or $(TESTS),$(TEST_SOURCES)))
 
-SANITIZE_FLAGS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined \
+SANITIZE_FLAGS := -O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined \
     -fno-sanitize-recover=all
 
-.PHONY: test test-suite test-build test-sanitize
+.PHONY: test test-suite test-build test-sanitize sanitized
 
 test:
 	@MAKE='$(MAKE)' sh mk/stages.sh $(if $(TESTS)$(ONLY),test-suite,$(TEST_STAGES))
@@ -21,8 +21,14 @@ test-suite: $(BUILD)/test
 test-build: all
 	@MAKE='$(MAKE)' CC='$(CC)' sh test/build.sh $(BUILD)
 
-test-sanitize: deps
-	@$(MAKE) test-suite BUILD=$(BUILD)/sanitize DEPS=$(DEPS) CFLAGS='$(SANITIZE_FLAGS)'
+SANITIZED := BUILD=$(BUILD)/sanitize DEPS=$(DEPS) CFLAGS='$(SANITIZE_FLAGS)'
+
+# Under a lock, so that it can be started ahead, in the background.
+sanitized: deps
+	@flock $(BUILD)/sanitize.lock $(MAKE) $(BUILD)/sanitize/test $(SANITIZED)
+
+test-sanitize: sanitized
+	@$(MAKE) test-suite $(SANITIZED)
 
 # The helpers are an archive so that a few TESTS link only what they use.
 $(OBJ)/test/helpers.a: $(TEST_HELPERS:%.c=$(OBJ)/%.o)

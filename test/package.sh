@@ -15,7 +15,7 @@ python=$work/venv/bin/python
 "$python" -m build --sdist --outdir "$work" . > "$work/log" 2>&1 || { cat "$work/log"; exit 1; }
 cd "$work"
 tar -xzf jitind-*.tar.gz
-(cd jitind-*/ && "$python" -m pip install --quiet .)
+(cd jitind-*/ && CFLAGS=-O0 "$python" -m pip install --quiet .) # which builds soonest
 rm -rf jitind-*
 
 "$python" - << 'END'

@@ -204,7 +204,7 @@ static void run_scaled(double scale, int64_t compiles) {
     CHECK(first_result(program, x) == 3 * scale);
     CHECK_EQUAL(ji_count(program, JI_COUNTER_COMPILES), compiles);
     CHECK_EQUAL(ji_count(program, JI_COUNTER_CACHE_HITS), 1 - compiles);
-    CHECK_CONTAINS(ji_program_source(program, 0), "mul_f32");
+    CHECK_CONTAINS(ji_program_source(program, 0), "mul_number_f32");
     ji_program_free(program);
     ji_tensor_free(factor);
     ji_tensor_free(x);

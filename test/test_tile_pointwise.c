@@ -135,8 +135,7 @@ TILE_TEST(tile_float_arithmetic) {
 
 /* ---- Steps */
 
-static const char *const steps[] = {"add",        "sub",        "mul",
-                                    "add_number", "sub_number", "mul_number"};
+static const char *const steps[] = {"add", "sub", "mul", "add_number", "sub_number", "mul_number"};
 
 static float take_step(int32_t step, float value, const float *operand, int64_t at) {
     float other = operand[step < 3 ? at : 0];

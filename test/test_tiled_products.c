@@ -390,6 +390,7 @@ static void run_case(const void *row) {
     if (s.architecture)
         test_need_nvrtc();
     CHECK_OK(ji_settings_set(NULL, "tf32", c->arithmetic == JI_MMA_TF32 ? "on" : "off"));
+    CHECK_OK(ji_settings_set(NULL, "winograd", "off")); /* whole numbers must add up exactly */
     c->family->build(&s, c->variant);
     ji_graph_free(s.g);
     CHECK_OK(ji_settings_set(NULL, "tf32", "off"));

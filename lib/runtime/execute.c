@@ -195,6 +195,7 @@ static ji_status find_output(execution *x, const ji_step *step) {
         if (__builtin_mul_overflow(count, shape[axis], &count))
             return ji_fail(JI_ERROR_SHAPE, "output \"%s\" is too large", text_at(x, step->text));
     }
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): preparing has no such step */
     ji_tensor *output = x->run->outputs[facts.slot];
     bool is_hosts = output || (x->run->allocate && !x->run->shapes_only);
     if (!output)

@@ -313,7 +313,7 @@ def test_no_command_destroys_a_model_or_its_weights():
     assert_fails(USAGE, "part of the model", "bench", "layer", "--trace", "layer")
     assert_fails(USAGE, "overwrite the weights", "compile", "apart.jip", "-o", "w.safetensors")
     assert_fails(USAGE, "discard", "compile", "whole.jip", "-o", "whole.jip", "--omit-weights")
-    os.mkdir("away")
+    pathlib.Path("away").mkdir()
     assert "beside the package" in call(*start, "--weights-out", "away/w.safetensors").stderr
 
 

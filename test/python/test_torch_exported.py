@@ -260,7 +260,7 @@ def test_a_saved_program_keeps_what_it_assumed_of_its_sizes(function, same, othe
     )
     assert compiled.retraces == []
     assert_follows(compiled, function, reals(same))
-    with pytest.raises(jitind.ShapeError, match="was traced for|outside its range"):
+    with pytest.raises(jitind.ShapeError, match=r"was traced for|outside its range"):
         compiled(reals(other))
 
 
