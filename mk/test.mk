@@ -28,7 +28,7 @@ sanitized: deps
 	@flock $(BUILD)/sanitize.lock $(MAKE) $(BUILD)/sanitize/test $(SANITIZED)
 
 test-sanitize: sanitized
-	@$(MAKE) test-suite $(SANITIZED)
+	@TEST_THIN=$(if $(FULL),,1) $(MAKE) test-suite $(SANITIZED)
 
 # The helpers are an archive so that a few TESTS link only what they use.
 $(OBJ)/test/helpers.a: $(TEST_HELPERS:%.c=$(OBJ)/%.o)

@@ -236,10 +236,10 @@ TEST(program_dumps_every_stage) {
     CHECK_EQUAL(scandir(folder, &entries, NULL, alphasort), 3);
     const char *variant = test_path(folder, entries[2]->d_name);
     const char *stages[][2] = {
-        {"1-recorded.txt", "mul("},    {"2-guards.txt", "input 0: f32"},
-        {"3-specialized.txt", "mul("}, {"4-decomposed.txt", "mul("},
-        {"5-loops.txt", "= mul("},     {"6-fused.txt", "= mul("},
-        {"7-source.c", "mul_f32"},     {"8-plan.txt", "launch \"kernel_0\""}};
+        {"1-recorded.txt", "mul("},       {"2-guards.txt", "input 0: f32"},
+        {"3-specialized.txt", "mul("},    {"4-decomposed.txt", "mul("},
+        {"5-loops.txt", "= mul("},        {"6-fused.txt", "= mul("},
+        {"7-source.c", "mul_number_f32"}, {"8-plan.txt", "launch \"kernel_0\""}};
     for (int32_t i = 0; i < 8; i++) {
         char *text = test_read_file(test_path(variant, stages[i][0]), NULL);
         CHECK_CONTAINS(text, stages[i][1]);
