@@ -27,8 +27,11 @@ SANITIZED := BUILD=$(BUILD)/sanitize DEPS=$(DEPS) CFLAGS='$(SANITIZE_FLAGS)'
 sanitized: deps
 	@flock $(BUILD)/sanitize.lock $(MAKE) $(BUILD)/sanitize/test $(SANITIZED)
 
+# All but the tests of CUDA's tilings, and of the op table only the dynamic cases.
+SANITIZE_SLICE := [!ot]* o[!p]* op[!s]* ops_* ops/*/dynamic t[!i]* ti[!l]* tile_*
+
 test-sanitize: sanitized
-	@TEST_THIN=$(if $(FULL),,1) $(MAKE) test-suite $(SANITIZED)
+	@$(MAKE) test-suite $(SANITIZED) ONLY='$(or $(ONLY),$(if $(FULL),,$(SANITIZE_SLICE)))'
 
 # The helpers are an archive so that a few TESTS link only what they use.
 $(OBJ)/test/helpers.a: $(TEST_HELPERS:%.c=$(OBJ)/%.o)
