@@ -5,8 +5,8 @@
 
 #include "backend_cpu/backend.h"
 #include "backend_cuda/backend.h"
-#include "lock.h"
-#include "settings.h"
+#include "base/lock.h"
+#include "settings/settings.h"
 
 enum {
     MOST_BACKENDS = 32,

@@ -12,7 +12,7 @@
 #include "embedded.h"
 #include "ir/lower.h"
 #include "sched/sched.h"
-#include "tensor.h"
+#include "tensor/tensor.h"
 
 typedef struct compilation {
     ji_job job;

@@ -9,9 +9,9 @@
 #include <string.h>
 
 #include "backends.h"
-#include "descriptor.h"
-#include "hash.h"
-#include "settings.h"
+#include "base/descriptor.h"
+#include "base/hash.h"
+#include "settings/settings.h"
 
 /* A plug-in whose ji_plugin_init is running, and may load others. */
 typedef struct starting {

@@ -26,7 +26,7 @@ $(OBJ)/%/wire.merged.o: $(OBJ)/%/wire.o $(DEPS)/link-flags
 	    $(OBJCOPY) --wildcard --keep-global-symbol='ji_*' --keep-global-symbol='__*' $@
 
 DEPS_FLAGS := -isystem $(DEPS)/include
-DEPS_USERS := $(patsubst %.c,$(OBJ)/%.o,lib/hash.c $(MERGED_SOURCES) \
+DEPS_USERS := $(patsubst %.c,$(OBJ)/%.o,lib/base/hash.c $(MERGED_SOURCES) \
     $(wildcard lib/cache/*.c test/test_cache*.c))
 $(DEPS_USERS): OBJECT_FLAGS = $(DEPS_FLAGS)
 $(DEPS_USERS): $(DEPS)/link-flags

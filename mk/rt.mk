@@ -20,12 +20,13 @@ rt-aarch64: $(AARCH64)/libjitind_rt.so $(AARCH64)/libjitind_rt.a
 
 RT_SOURCES := $(filter-out lib/runtime/cgroup.c,$(wildcard lib/runtime/*.c)) \
     $(wildcard lib/aot/load/*.c lib/loader/*.c) \
-    $(patsubst %,lib/%.c,arena backends dlpack dtype hash host json safetensors settings spelling \
-        tensor text transfer ir/expr_apply aot/native_load aot/platform) \
+    $(patsubst %,lib/base/%.c,arena hash host json printable spelling text) \
+    $(patsubst %,lib/tensor/%.c,dlpack dtype safetensors tensor transfer) \
+    $(patsubst %,lib/%.c,backends settings/settings ir/expr_apply aot/native_load aot/platform) \
     $(patsubst %,lib/backend_cpu/%.c,isa launch memory) \
     $(wildcard $(patsubst %,lib/backend_cuda/%.c,batch driver gpu load memory queue streams \
         tensor_map))
-RT_LINUX_SOURCES := $(RT_SOURCES) lib/descriptor.c lib/runtime/cgroup.c \
+RT_LINUX_SOURCES := $(RT_SOURCES) lib/base/descriptor.c lib/runtime/cgroup.c \
     $(wildcard lib/system/linux/*.c)
 RT_WINDOWS_SOURCES := $(RT_SOURCES) $(wildcard lib/system/windows/*.c)
 RT_STAMP := $(call stamp,rt,$(RT_LINUX_SOURCES) $(RT_WINDOWS_SOURCES))
@@ -47,8 +48,8 @@ define cross_rules
 $1/%: private override CFLAGS := $(CROSS_CFLAGS)
 $1/%: private override LDFLAGS :=
 $1/%: private override AR = $$(shell $$(CC) -print-prog-name=ar)
-$1/obj/lib/hash.o: OBJECT_FLAGS = $$(DEPS_FLAGS)
-$1/obj/lib/hash.o: $(DEPS)/link-flags
+$1/obj/lib/base/hash.o: OBJECT_FLAGS = $$(DEPS_FLAGS)
+$1/obj/lib/base/hash.o: $(DEPS)/link-flags
 $1/obj/%.o: %.c $(CROSS_STAMP)
 	$$(COMPILE)
 endef

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "aot/load/package.h"
-#include "draft.h"
+#include "base/draft.h"
 
 ji_status test_try_to_save(const ji_graph *g, const char *path, ji_package_spec spec) {
     spec.targets = spec.targets ? spec.targets : "cpu:baseline";

@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "debug/reference.h"
-#include "tensor.h"
+#include "reference/reference.h"
+#include "tensor/tensor.h"
 
 enum {
     FILLER = 0xff,

@@ -7,7 +7,7 @@
 #include "ir/graph.h"
 #include "support.h"
 #include "support_device.h"
-#include "tensor.h"
+#include "tensor/tensor.h"
 
 /* ---- Saying what went wrong */
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "host.h"
+#include "base/host.h"
 #include "support.h"
 #include "support_device.h"
 

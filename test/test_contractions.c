@@ -4,7 +4,7 @@
 #include "test.h"
 
 #include "backend_cpu/routines.h"
-#include "host.h"
+#include "base/host.h"
 
 #include <float.h>
 #include <math.h>

@@ -8,7 +8,7 @@
 #include "backend_cuda/gpu.h"
 #include "support.h"
 #include "support_device.h"
-#include "tensor.h"
+#include "tensor/tensor.h"
 
 /* ---- The driver, as a host would use it */
 

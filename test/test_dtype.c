@@ -1,7 +1,7 @@
 /* Element types, and the 16-bit conversions over every bit pattern. */
 #include <math.h>
 
-#include "dtype.h"
+#include "tensor/dtype.h"
 #include "test.h"
 
 TEST(dtype_names_and_widths) {

@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "host.h"
+#include "base/host.h"
 #include "support_device.h"
 #include "support_repro.h"
 

@@ -4,7 +4,7 @@
 
 #include "backend_cuda/backend.h"
 #include "backend_cuda/driver.h"
-#include "settings.h"
+#include "settings/settings.h"
 #include "support_device.h"
 
 static ji_settings settings_for(int64_t architecture) {

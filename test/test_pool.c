@@ -1,7 +1,7 @@
 /* The thread pool, and how many threads it takes the process to have. */
 #include "test.h"
 
-#include "host.h"
+#include "base/host.h"
 #include "runtime/cgroup.h"
 #include "runtime/pool.h"
 

@@ -6,8 +6,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "files.h"
-#include "json.h"
 #include "support.h"
 #include "support_device.h"
 

@@ -2,9 +2,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "files.h"
-#include "json.h"
-#include "tensor.h"
+#include "tensor/tensor.h"
 #include "test.h"
 
 /* Headers are written here with ' for ". The data is the bytes 0, 1, 2 and so on, and starts

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "files.h"
-#include "settings_table.h"
+#include "settings/settings_table.h"
 #include "test.h"
 
 static void check_value(const ji_settings *settings, const char *name, const char *expected) {

@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/spelling.h"
 #include "files.h"
-#include "settings.h"
-#include "spelling.h"
+#include "settings/settings.h"
 #include "test.h"
 
 static ji_settings current(void) {

@@ -1,7 +1,7 @@
 /* The fused graph for Graphviz, and the reasons why ops were not fused. */
 #include <jitind_insight.h>
 
-#include "host.h"
+#include "base/host.h"
 #include "support.h"
 
 static void check_text(char *text, const char *part) {

@@ -1,9 +1,9 @@
 /* Tensors: their checks, layout and lifetime, and DLPack. */
 #include <stdlib.h>
 
-#include "dlpack.h"
-#include "dtype.h"
-#include "tensor.h"
+#include "tensor/dlpack.h"
+#include "tensor/dtype.h"
+#include "tensor/tensor.h"
 #include "test.h"
 
 #define CHECK_REFUSED(call, status, part)                                                          \

@@ -1,7 +1,7 @@
 /* The exact pointwise routines and the casts, against scalar C. Data ends at unreadable pages. */
 #include "tile_support.h"
 
-#include "dtype.h"
+#include "tensor/dtype.h"
 
 #include <math.h>
 

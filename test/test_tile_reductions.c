@@ -1,7 +1,7 @@
 /* The reducers, scans and sorts, against loops over elements. */
 #include "tile_support.h"
 
-#include "dtype.h"
+#include "tensor/dtype.h"
 
 #include <float.h>
 #include <math.h>

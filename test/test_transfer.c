@@ -1,7 +1,7 @@
 /* Copies between the CPU and the process's device, and outputs that the host allocates. */
-#include "settings.h"
+#include "settings/settings.h"
 #include "support.h"
-#include "tensor.h"
+#include "tensor/tensor.h"
 
 static const char *device(void) {
     static ji_settings settings;

@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "draft.h"
+#include "base/draft.h"
+#include "base/host.h"
 #include "files.h"
-#include "host.h"
 #include "support.h"
 
 TEST(weight_sets_survive_a_file_and_are_aligned_in_it) {

@@ -1,7 +1,7 @@
 /* The error of the f32 math routines, in units in the last place, against libm in double. */
 #include "tile_accuracy.h"
 
-#include "host.h"
+#include "base/host.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 /* What the tests of the tile routines share. */
 #include "tile_support.h"
 
-#include "dtype.h"
+#include "tensor/dtype.h"
 
 #include <math.h>
 #include <stdarg.h>

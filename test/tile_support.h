@@ -3,7 +3,7 @@
 #define TEST_TILE_SUPPORT_H
 
 #include "backend_cpu/routines.h"
-#include "host.h"
+#include "base/host.h"
 #include "support.h"
 
 /* A test for each instruction set, which is skipped on a CPU without it. */

@@ -2,7 +2,7 @@
 #ifndef JI_ZIP_H
 #define JI_ZIP_H
 
-#include "arena.h"
+#include "base/arena.h"
 
 /* The format's signatures, and the sizes of its records without the names that follow them. */
 enum {

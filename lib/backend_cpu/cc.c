@@ -15,9 +15,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/hash.h"
 #include "cache/cache.h"
 #include "embedded.h"
-#include "hash.h"
 #include "runtime/pool.h"
 
 /* ---- Finding the compiler */

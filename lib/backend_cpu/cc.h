@@ -4,8 +4,8 @@
 #ifndef JI_CC_H
 #define JI_CC_H
 
-#include "descriptor.h"
-#include "settings.h"
+#include "base/descriptor.h"
+#include "settings/settings.h"
 
 /* How any code is compiled, and what generated kernels need besides. Tiles of different types share
  * one scratch buffer, hence no strict aliasing. */

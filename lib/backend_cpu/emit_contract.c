@@ -1,7 +1,7 @@
 /* Matrix products and attention. The library has their loops; the kernel describes each operand,
  * computes those that are not plain loads, and has a function for its epilogue. */
 #include "backend_cpu/emit.h"
-#include "settings.h"
+#include "settings/settings.h"
 
 enum {
     SMALL_PACKING = 1 << 16, /* floats that may be spent on padding a narrow operand */

@@ -2,7 +2,7 @@
 #ifndef JI_ISA_H
 #define JI_ISA_H
 
-#include "settings.h"
+#include "settings/settings.h"
 
 /* Resolves JI_ISA_AUTO to the best that this CPU has. Asking for one that it lacks is an error. */
 ji_status ji_isa_choose(ji_isa wanted, ji_isa *chosen);

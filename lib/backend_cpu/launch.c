@@ -4,7 +4,7 @@
 #include "backend_cpu/backend.h"
 #include "runtime/fault.h"
 #include "runtime/pool.h"
-#include "settings.h"
+#include "settings/settings.h"
 
 enum {
     WORK_PER_WORKER = 1 << 16, /* a few microseconds: less is not worth waking a thread for */

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "backend_cpu/backend.h"
-#include "host.h"
+#include "base/host.h"
 
 void *ji_cpu_allocate(JI_UNUSED int32_t device_index, size_t bytes) {
     return ji_allocate(bytes);

@@ -2,7 +2,7 @@
 #ifndef JI_TOOLCHAIN_H
 #define JI_TOOLCHAIN_H
 
-#include "settings.h"
+#include "settings/settings.h"
 
 typedef ji_status ji_keep_binary(void *keeper, const void *binary, size_t bytes);
 

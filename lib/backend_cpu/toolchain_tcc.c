@@ -14,9 +14,9 @@
 #include <unistd.h>
 
 #include "backend_cpu/toolchain.h"
+#include "base/descriptor.h"
+#include "base/lock.h"
 #include "codegen/formula.h"
-#include "descriptor.h"
-#include "lock.h"
 
 #define OBJECT_NAME "jitind.o"
 

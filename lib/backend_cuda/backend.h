@@ -4,7 +4,7 @@
 
 #include <jitind_backend.h>
 
-#include "arena.h"
+#include "base/arena.h"
 
 extern const ji_backend ji_backend_cuda;
 

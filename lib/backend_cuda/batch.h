@@ -4,8 +4,8 @@
 
 #include <jitind_backend.h>
 
-#include "arena.h"
 #include "backend_cuda/driver.h"
+#include "base/arena.h"
 
 typedef struct ji_batched { /* with no padding, so that two compare as bytes */
     cu_function function;

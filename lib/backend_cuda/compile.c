@@ -5,8 +5,8 @@
 
 #include "backend_cuda/backend.h"
 #include "backend_cuda/nvrtc.h"
+#include "base/lock.h"
 #include "embedded.h"
-#include "lock.h"
 #include "runtime/pool.h"
 
 enum {

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "lock.h"
+#include "base/lock.h"
 #include "system/library.h"
 
 #ifdef _WIN32

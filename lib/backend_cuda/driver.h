@@ -2,7 +2,7 @@
 #ifndef JI_CUDA_DRIVER_H
 #define JI_CUDA_DRIVER_H
 
-#include "host.h"
+#include "base/host.h"
 
 typedef int cu_result;
 typedef struct cu_context_object *cu_context;

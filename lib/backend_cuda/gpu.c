@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "lock.h"
+#include "base/lock.h"
 
 enum {
     MOST_GPUS = 64

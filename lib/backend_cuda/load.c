@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "backend_cuda/gpu.h"
-#include "settings.h"
+#include "settings/settings.h"
 
 typedef struct code {
     ji_gpu *gpu;

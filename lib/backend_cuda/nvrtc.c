@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "backend_cuda/driver.h"
-#include "lock.h"
+#include "base/lock.h"
 
 enum {
     NEWEST_MAJOR = 13,

@@ -2,7 +2,7 @@
 #ifndef JI_CUDA_NVRTC_H
 #define JI_CUDA_NVRTC_H
 
-#include "settings.h"
+#include "settings/settings.h"
 
 typedef struct nvrtc_program_object *nvrtc_program;
 

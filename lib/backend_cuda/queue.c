@@ -1,7 +1,7 @@
 /* A run's launches: gathered as the plan makes them, and sent to its stream at each flush. */
 #include "backend_cuda/batch.h"
 #include "backend_cuda/gpu.h"
-#include "settings.h"
+#include "settings/settings.h"
 
 enum {
     FEWEST_FOR_A_GRAPH = 2,

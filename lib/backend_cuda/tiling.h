@@ -3,7 +3,7 @@
 #define JI_CUDA_TILING_H
 
 #include "backend_cuda/emit.h"
-#include "settings.h"
+#include "settings/settings.h"
 
 typedef enum ji_arithmetic { /* as in device/product.cuh */
     JI_MMA_F16,

@@ -17,8 +17,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/lock.h"
 #include "embedded.h"
-#include "lock.h"
 
 /* A new schema takes a new name, so that versions of the library can share a folder. */
 #define FILE_NAME "cache-1.sqlite"

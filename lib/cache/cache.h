@@ -4,8 +4,8 @@
 
 #include <limits.h>
 
-#include "hash.h"
-#include "settings.h"
+#include "base/hash.h"
+#include "settings/settings.h"
 
 /* ---- For compiling. Every failure is a miss, and sets no error. */
 

@@ -6,10 +6,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/descriptor.h"
+#include "base/text_file.h"
 #include "cache/archive.h"
-#include "descriptor.h"
 #include "embedded.h"
-#include "text_file.h"
 
 typedef struct upkeep {
     ji_arena arena;

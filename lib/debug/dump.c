@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "descriptor.h"
+#include "base/descriptor.h"
 
 /* A folder that cannot be made shows when the file cannot be opened. */
 static void make_parents(char *path) {

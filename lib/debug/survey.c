@@ -1,8 +1,8 @@
 /* Scheduling a variant again, to say what is in its kernels. A plan does not keep that. */
 #include "debug/survey.h"
 
+#include "base/printable.h"
 #include "compile.h"
-#include "runtime/printable.h"
 
 bool ji_has_number(ji_number_list list, int32_t number) {
     for (int32_t i = 0; i < list.count; i++) {

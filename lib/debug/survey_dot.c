@@ -1,8 +1,8 @@
 /* The fused graph in Graphviz's language. */
 #include <string.h>
 
+#include "base/printable.h"
 #include "debug/survey.h"
-#include "runtime/printable.h"
 
 /* Graphviz reads HTML's entities in any label. */
 static const char *label(const ji_survey *s, const char *name) {

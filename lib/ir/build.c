@@ -4,7 +4,7 @@
 #include <jitind_custom.h>
 #include <string.h>
 
-#include "tensor.h"
+#include "tensor/tensor.h"
 
 enum {
     MAX_FIXED_ATTRS = 3

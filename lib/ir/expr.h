@@ -10,7 +10,7 @@
 #ifndef JI_EXPR_H
 #define JI_EXPR_H
 
-#include "arena.h"
+#include "base/arena.h"
 
 typedef ji_size ji_expr;
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "tensor.h"
+#include "tensor/tensor.h"
 
 enum {
     EXPRESSION_COST = 12 /* a guess: that of a call to libm */

@@ -8,8 +8,8 @@
 
 #include <stdatomic.h>
 
-#include "dtype.h"
 #include "ir/expr.h"
+#include "tensor/dtype.h"
 
 typedef enum ji_op {
 #define POINTWISE(OP, ...) JI_OP_##OP,

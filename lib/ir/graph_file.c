@@ -1,6 +1,6 @@
 /* Saving a graph to a file, and loading it. */
+#include "base/text_file.h"
 #include "ir/graph.h"
-#include "text_file.h"
 
 ji_status ji_graph_save(const ji_graph *g, const char *path) {
     if (!path)

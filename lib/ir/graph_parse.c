@@ -3,7 +3,7 @@
 
 #include "ir/build.h"
 #include "ir/infer.h"
-#include "tensor.h"
+#include "tensor/tensor.h"
 
 typedef struct reader {
     ji_size_parser parser; /* on the current line. It comes first, for read_reference. */

@@ -6,9 +6,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "hash.h"
+#include "base/hash.h"
 #include "ir/infer.h"
-#include "tensor.h"
+#include "tensor/tensor.h"
 
 /* An expression with its operands in an order that follows from their structure alone. */
 typedef struct form {

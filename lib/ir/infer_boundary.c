@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "ir/infer.h"
-#include "tensor.h"
+#include "tensor/tensor.h"
 
 static void define_size(ji_inference *t, const char *name) {
     int64_t low = JI_MAX(t->attrs[0], -JI_MAX_SIZE);

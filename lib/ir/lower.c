@@ -1,7 +1,7 @@
 /* Walks a decomposed graph and defines a kernel for each value that has a buffer. */
 #include "ir/lower.h"
 
-#include "tensor.h"
+#include "tensor/tensor.h"
 
 /* ---- Building one kernel */
 

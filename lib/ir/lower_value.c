@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "ir/lower.h"
-#include "tensor.h"
+#include "tensor/tensor.h"
 
 const ji_scalar *ji_broadcast_at(ji_lowering *lowering, ji_value node, int32_t rank,
                                  const ji_expr *shape, const ji_expr *index, ji_expr mask) {

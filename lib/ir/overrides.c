@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "backends.h"
-#include "settings.h"
-#include "spelling.h"
+#include "base/spelling.h"
+#include "settings/settings.h"
 
 #define BLANKS " \t\r"
 

@@ -2,7 +2,7 @@
 #ifndef JI_ONNX_MODEL_H
 #define JI_ONNX_MODEL_H
 
-#include "descriptor.h"
+#include "base/descriptor.h"
 #include "onnx/wire.h"
 
 enum {

@@ -2,7 +2,7 @@
 #ifndef JI_ONNX_WIRE_H
 #define JI_ONNX_WIRE_H
 
-#include "arena.h"
+#include "base/arena.h"
 
 typedef enum ji_wire_kind {
     JI_WIRE_VARINT,

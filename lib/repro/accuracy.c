@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "debug/reference.h"
+#include "reference/reference.h"
 #include "repro/repro.h"
 
 enum {

@@ -15,9 +15,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "descriptor.h"
+#include "base/descriptor.h"
 #include "repro/repro.h"
-#include "settings_table.h"
+#include "settings/settings_table.h"
 
 enum {
     PIPE_TO_PARENT = 3,

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "backends.h"
-#include "descriptor.h"
-#include "json.h"
+#include "base/descriptor.h"
+#include "base/json.h"
 #include "repro/repro.h"
 
 typedef struct reader {

@@ -11,9 +11,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "descriptor.h"
-#include "hash.h"
-#include "json.h"
+#include "base/descriptor.h"
+#include "base/hash.h"
+#include "base/json.h"
 #include "repro/repro.h"
 
 typedef struct writer {

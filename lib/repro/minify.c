@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "debug/reference.h"
-#include "descriptor.h"
+#include "base/descriptor.h"
+#include "reference/reference.h"
 #include "repro/repro.h"
 
 typedef struct minifier {

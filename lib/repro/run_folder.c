@@ -13,8 +13,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "descriptor.h"
-#include "lock.h"
+#include "base/descriptor.h"
+#include "base/lock.h"
 #include "repro/repro.h"
 #include "repro/watch.h"
 

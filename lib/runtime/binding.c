@@ -1,7 +1,7 @@
 /* The lock between a program's runs and binding. */
 #include "runtime/binding.h"
 
-#include "host.h"
+#include "base/host.h"
 
 static _Thread_local const ji_share *innermost;
 

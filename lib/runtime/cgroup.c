@@ -1,7 +1,7 @@
 /* Reads CPU quotas from version 1 and version 2 control groups. What can't be read is no limit. */
 #include "runtime/cgroup.h"
 
-#include "host.h"
+#include "base/host.h"
 
 #include <stdio.h>
 #include <stdlib.h>

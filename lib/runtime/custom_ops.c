@@ -4,8 +4,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "host.h"
-#include "spelling.h"
+#include "base/host.h"
+#include "base/spelling.h"
 
 typedef struct implementation {
     struct implementation *next;

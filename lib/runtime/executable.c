@@ -3,7 +3,7 @@
 
 #include "backends.h"
 #include "runtime/execute.h"
-#include "tensor.h"
+#include "tensor/tensor.h"
 
 enum {
     STREAMS_KEPT_APART = 4

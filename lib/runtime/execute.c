@@ -8,8 +8,8 @@
 
 #include "backends.h"
 #include "runtime/custom_ops.h"
-#include "settings.h"
-#include "tensor.h"
+#include "settings/settings.h"
+#include "tensor/tensor.h"
 
 typedef struct execution {
     ji_executable *e;

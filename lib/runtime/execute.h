@@ -6,7 +6,7 @@
 #include <pthread.h>
 
 #include "runtime/plan.h"
-#include "tensor.h"
+#include "tensor/tensor.h"
 
 enum {
     JI_COUNTERS = JI_COUNTER_EXTERN_CALLS + 1

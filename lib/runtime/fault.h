@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 #include "backend_cpu/tile/abi.h"
-#include "host.h"
+#include "base/host.h"
 
 static inline ji_status ji_report_fault(const ji_fault *fault) {
     if (fault->kind == JI_FAULT_DIVISOR)

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "tensor.h"
+#include "tensor/tensor.h"
 
 ji_extent ji_extent_of(const ji_tensor *tensor) {
     int64_t width = ji_dtype_bytes(tensor->dtype);

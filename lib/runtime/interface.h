@@ -4,7 +4,7 @@
 
 #include <jitind_ports.h>
 
-#include "arena.h"
+#include "base/arena.h"
 
 typedef struct ji_input_port {
     const char *name;

@@ -7,7 +7,7 @@
 
 #include <stdatomic.h>
 
-#include "host.h"
+#include "base/host.h"
 #include "system/threads.h"
 
 #ifdef __x86_64__

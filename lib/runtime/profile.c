@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "lock.h"
+#include "base/lock.h"
 
 enum {
     MOST_EVENTS = 1 << 19 /* about as many as a trace viewer can open */

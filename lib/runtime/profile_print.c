@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/printable.h"
+#include "base/printable.h"
 #include "runtime/profile.h"
 
 typedef struct figure {

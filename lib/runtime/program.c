@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "backends.h"
-#include "safetensors.h"
-#include "tensor.h"
+#include "tensor/safetensors.h"
+#include "tensor/tensor.h"
 
 static _Atomic(int64_t) process_counts[JI_COUNTERS];
 

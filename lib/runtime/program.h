@@ -5,7 +5,7 @@
 #include "runtime/binding.h"
 #include "runtime/execute.h"
 #include "runtime/guards.h"
-#include "settings.h"
+#include "settings/settings.h"
 
 typedef struct ji_variant {
     _Atomic(struct ji_variant *) next; /* runs follow these with no lock */

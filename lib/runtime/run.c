@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "runtime/apart.h"
-#include "tensor.h"
+#include "tensor/tensor.h"
 
 static ji_status check_input(const ji_program *program, const ji_input_port *port,
                              const ji_tensor *tensor) {

@@ -4,7 +4,7 @@
 
 #include "native.h"
 
-#include "dlpack.h"
+#include "tensor/dlpack.h"
 
 #define JI_PY_CAPSULE "dltensor_versioned"
 #define JI_PY_OLD_CAPSULE "dltensor"

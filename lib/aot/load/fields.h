@@ -3,7 +3,7 @@
 #define JI_FIELDS_H
 
 #include "aot/format.h"
-#include "json.h"
+#include "base/json.h"
 
 typedef struct ji_fields {
     ji_arena *arena;

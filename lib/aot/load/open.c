@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "aot/load/package.h"
-#include "safetensors.h"
+#include "tensor/safetensors.h"
 
 #ifdef _WIN32
 #define SEPARATORS "/\\:"

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 
 #include "aot/format.h"
-#include "descriptor.h"
+#include "base/descriptor.h"
 
 struct ji_package {
     ji_arena arena;

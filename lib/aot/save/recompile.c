@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "aot/load/package.h"
-#include "safetensors.h"
-#include "tensor.h"
+#include "tensor/safetensors.h"
+#include "tensor/tensor.h"
 
 static bool attach_weights(ji_graph *g, const ji_package *package, ji_safetensors *weights) {
     const ji_ports *ports = ji_package_ports(package);

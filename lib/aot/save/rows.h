@@ -3,7 +3,7 @@
 #define JI_ROWS_H
 
 #include "aot/format.h"
-#include "json.h"
+#include "base/json.h"
 
 /* Each of these follows an earlier field of the object. */
 static inline void ji_begin_rows(ji_text *text, const char *key) {

@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-#include "draft.h"
-#include "safetensors.h"
+#include "base/draft.h"
+#include "tensor/safetensors.h"
 
 typedef struct saving {
     ji_packaging p;

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "aot/zip.h"
-#include "draft.h"
+#include "base/draft.h"
 
 enum {
     PLAIN_VERSION = 10,

@@ -1,7 +1,7 @@
 /* The monotonic clock. */
 #include <time.h>
 
-#include "host.h"
+#include "base/host.h"
 
 int64_t ji_clock_ns(void) {
     struct timespec now;

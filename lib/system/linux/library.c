@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "descriptor.h"
-#include "host.h"
+#include "base/descriptor.h"
+#include "base/host.h"
 
 struct ji_library {
     void *handle;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "arena.h"
+#include "base/arena.h"
 
 static locale_t enter_c_locale(ji_arena *arena) {
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);

@@ -8,7 +8,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "host.h"
+#include "base/host.h"
 #include "runtime/cgroup.h"
 
 _Static_assert(sizeof(sem_t) <= sizeof(ji_semaphore), "a semaphore has room for the system's");

@@ -1,5 +1,5 @@
 /* Maps files: the part of descriptor.h that Windows has. */
-#include "descriptor.h"
+#include "base/descriptor.h"
 #include "system/windows/win32.h"
 
 static ji_status map(HANDLE file, const char *path, ji_mapping *mapping) {

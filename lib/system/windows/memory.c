@@ -3,7 +3,7 @@
 
 #include <malloc.h>
 
-#include "host.h"
+#include "base/host.h"
 
 void *ji_system_allocate(size_t bytes) {
     return bytes <= PTRDIFF_MAX ? _aligned_malloc(bytes, JI_ALIGNMENT) : NULL;

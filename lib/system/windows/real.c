@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "arena.h"
+#include "base/arena.h"
 
 double ji_parse_real(ji_arena *arena, const char *text, const char **end) {
     size_t length = strspn(text, "+-.0123456789abcdefABCDEFinINpPtTxXyY");

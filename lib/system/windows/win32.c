@@ -3,8 +3,8 @@
 
 #include <wchar.h>
 
-#include "descriptor.h"
-#include "settings.h"
+#include "base/descriptor.h"
+#include "settings/settings.h"
 #include "system/windows/posix.h"
 
 static bool narrow(const wchar_t *wide, char *text, int capacity) {

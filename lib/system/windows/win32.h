@@ -5,7 +5,7 @@
 #define WIN32_LEAN_AND_MEAN
 #include <windows.h>
 
-#include "host.h"
+#include "base/host.h"
 
 /* Records GetLastError() as "could not ACTION 'NAME': ...". */
 ji_status ji_fail_windows(ji_status status, const char *action, const char *name);
