@@ -38,8 +38,8 @@ static double first_result(bench_call *call, int64_t length, double shift) {
         double x = a[i] + shift;
         bench_check("silu(a + shift) * b", out[i], x / (1 + exp(-x)) * b[i], 1e-5);
     }
-    bench_check("the count of compiles", (double)ji_count(call->program, JI_COUNTER_COMPILES), 1,
-                0);
+    bench_check("the count of compiles",
+                (double)ji_counter_value(call->program, JI_COUNTER_COMPILES), 1, 0);
     return seconds;
 }
 

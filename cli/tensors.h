@@ -2,7 +2,7 @@
 #ifndef JI_CLI_TENSORS_H
 #define JI_CLI_TENSORS_H
 
-#include <jitind_ports.h>
+#include <jitind.h>
 
 #include "cli.h"
 

@@ -113,14 +113,14 @@ static bool check_batch(const ji_graph *graph, ji_program *program, int batch) {
 
     ji_tensor *actual = NULL;
     ji_tensor *expected = NULL;
-    int64_t earlier_launches = ji_count(program, JI_COUNTER_LAUNCHES);
+    int64_t earlier_launches = ji_counter_value(program, JI_COUNTER_LAUNCHES);
     require(ji_run(program, 1, &tokens, 1, &actual) == JI_OK);
     require(ji_reference_run(graph, 1, &tokens, 1, &expected) == JI_OK);
 
     double difference = largest_difference(actual, expected);
     bool ok = difference <= tolerance;
     printf("  batch %2d: %d kernels, within %.1e of the reference: %s\n", batch,
-           (int)(ji_count(program, JI_COUNTER_LAUNCHES) - earlier_launches), difference,
+           (int)(ji_counter_value(program, JI_COUNTER_LAUNCHES) - earlier_launches), difference,
            ok ? "ok" : "MISMATCH");
     ji_tensor_free(tokens);
     ji_tensor_free(actual);
@@ -136,9 +136,9 @@ static bool check_program(ji_graph *graph) {
     for (size_t i = 0; i < sizeof batches / sizeof *batches; i++)
         ok = check_batch(graph, program, batches[i]) && ok;
     printf("  compiles: %d, cache hits: %d, compile time: %.2f ms\n",
-           (int)ji_count(program, JI_COUNTER_COMPILES),
-           (int)ji_count(program, JI_COUNTER_CACHE_HITS),
-           (double)ji_count(program, JI_COUNTER_COMPILE_NS) / 1e6);
+           (int)ji_counter_value(program, JI_COUNTER_COMPILES),
+           (int)ji_counter_value(program, JI_COUNTER_CACHE_HITS),
+           (double)ji_counter_value(program, JI_COUNTER_COMPILE_NS) / 1e6);
     ji_program_free(program);
     return ok;
 }

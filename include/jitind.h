@@ -15,7 +15,15 @@
  * - A negative axis counts from the end. Strides are in elements.
  * - Ops give eager PyTorch's answers: its broadcasting, type promotion and edge cases.
  * - One thread at a time builds a graph. Everything else may be called from any thread.
- * - Every *_free function accepts NULL. */
+ * - Unless a call says otherwise, it only borrows its arguments, and its caller frees the handle or
+ *   the `char *` that it returns, but nothing const. Every *_free function accepts NULL.
+ * - Structs begin with their size, and gain fields only at their ends. In one that you fill, set
+ *   `struct_size` and leave zero what you do not use.
+ * - A callback must return: no longjmp or exception may cross the library.
+ *
+ * Other headers: jitind_package.h (ahead-of-time packages), jitind_onnx.h, jitind_npy.h,
+ * jitind_custom.h (your own ops), jitind_backend.h and jitind_ir.h (your own devices),
+ * jitind_insight.h (profiles), jitind_repro.h (debugging) and jitind_cache.h. */
 #ifndef JITIND_H
 #define JITIND_H
 
@@ -34,6 +42,7 @@ extern "C" {
 #endif
 
 #define JI_VERSION "0.1.0"
+#define JI_VERSION_NUMBER 1000 /* major * 1000000 + minor * 1000 + patch */
 #define JI_MAX_RANK 16
 
 /* Writes a list argument in place, in C: ji_sum(g, x, JI_LIST(0, -1), false). */
@@ -44,6 +53,7 @@ extern "C" {
 
 /* The version of the library that is loaded. */
 JI_API const char *ji_version(void);
+JI_API int32_t ji_version_number(void);
 
 /* ---- Errors ---------------------------------------------------------------------------------- */
 
@@ -64,6 +74,8 @@ typedef enum ji_status {
     JI_ERROR_DEVICE = 13,     /* a device's driver failed */
     JI_ERROR_ACCURACY = 14,   /* a result differs from the reference interpreter's */
 } ji_status;
+
+JI_API const char *ji_status_name(ji_status status); /* "shape"; NULL if there is none such */
 
 /* The latest failure on this thread. The text lasts until the thread's next failure. */
 JI_API const char *ji_last_error(void);
@@ -133,6 +145,7 @@ JI_API const int64_t *ji_tensor_strides(const ji_tensor *tensor);
 JI_API int64_t ji_tensor_count(const ji_tensor *tensor); /* of elements */
 JI_API const char *ji_tensor_device(const ji_tensor *tensor);
 JI_API int32_t ji_tensor_device_index(const ji_tensor *tensor);
+JI_API bool ji_tensor_is_read_only(const ji_tensor *tensor);
 
 /* Copies the elements to a tensor of the same dtype and shape, on any device and with any strides.
  * It comes after the stream's earlier work, and is done when it returns. Gaps between the elements
@@ -151,14 +164,26 @@ struct DLManagedTensorVersioned;
 JI_API ji_tensor *ji_tensor_from_dlpack(struct DLManagedTensorVersioned *managed);
 JI_API struct DLManagedTensorVersioned *ji_tensor_to_dlpack(ji_tensor *tensor);
 
-/* A safetensors file, mapped into memory. Its tensors are read-only, and each keeps the mapping
- * alive, so the file may be freed first. Names are listed in sorted order. */
+/* Tensors by name, which are listed in sorted order. */
 typedef struct ji_safetensors ji_safetensors;
+
+/* Maps a file into memory. Its tensors are read-only, and each keeps the mapping alive, so the set
+ * may be freed first. Do not change the file meanwhile. */
 JI_API ji_safetensors *ji_safetensors_open(const char *path);
-JI_API int32_t ji_safetensors_count(const ji_safetensors *file);
-JI_API const char *ji_safetensors_name(const ji_safetensors *file, int32_t index);
-JI_API ji_tensor *ji_safetensors_get(ji_safetensors *file, const char *name); /* a new reference */
-JI_API void ji_safetensors_free(ji_safetensors *file);
+
+/* A set of tensors that are in memory, on any device. It holds references. */
+JI_API ji_safetensors *ji_safetensors_new(int32_t count, const char *const *names,
+                                          ji_tensor *const *tensors);
+
+JI_API void ji_safetensors_free(ji_safetensors *set);
+JI_API int32_t ji_safetensors_count(const ji_safetensors *set);
+JI_API const char *ji_safetensors_name(const ji_safetensors *set, int32_t index);
+JI_API ji_tensor *ji_safetensors_get(ji_safetensors *set, const char *name); /* a new reference */
+
+/* Writes tensors of any strides and device, each aligned so that it can be mapped. After a failure,
+ * a file that was there is whole. Not in libjitind_rt. */
+JI_API ji_status ji_safetensors_save(const char *path, int32_t count, const char *const *names,
+                                     ji_tensor *const *tensors);
 
 /* ---- Graphs ----------------------------------------------------------------------------------
  * Errors are sticky: after the first, every builder call does nothing and returns NULL or 0, and
@@ -582,10 +607,22 @@ JI_API ji_value ji_attention(ji_graph *g, ji_value q, ji_value k, ji_value v, ji
 
 /* ---- Calling the host ------------------------------------------------------------------------ */
 
-/* Reads `inputs` and fills `outputs`. All are contiguous, and valid only during the call.
- * On a device the inputs are ready, and work that is left running must be on the run's stream. */
-typedef ji_status ji_extern_function(void *context, int32_t input_count, ji_tensor *const *inputs,
-                                     int32_t output_count, ji_tensor *const *outputs);
+/* Its tensors are contiguous and on the run's device, and last only for the call. */
+typedef struct ji_extern_call {
+    size_t struct_size;
+    const char *name;
+    const char *device;
+    void *stream; /* the run's */
+    int32_t device_index;
+    int32_t input_count;
+    int32_t output_count;
+    ji_tensor *const *inputs;
+    ji_tensor *const *outputs;
+} ji_extern_call;
+
+/* Reads the inputs, which are ready, and fills the outputs. Work that it leaves running on a device
+ * must be on the call's stream. To fail the run it returns ji_set_error(...). */
+typedef ji_status ji_extern_function(void *context, const ji_extern_call *call);
 
 /* A call to the function that ji_program_bind_extern gives `name`. The value stands for the call,
  * and is of use only to ji_extern_result, which declares its next output. A call whose outputs
@@ -627,7 +664,7 @@ typedef struct ji_program ji_program;
  * specialises it to the inputs; later inputs that miss its guards get another variant. */
 JI_API ji_program *ji_compile(ji_graph *graph);
 JI_API ji_program *ji_compile_with(ji_graph *graph, const ji_settings *settings);
-JI_API void ji_program_free(ji_program *program);
+JI_API void ji_program_free(ji_program *program); /* no run of it may be in progress */
 
 /* Runs with inputs and outputs in the order of their declaration. Outputs are contiguous.
  * - Where outputs[i] is NULL, it receives a new tensor for the caller to free.
@@ -662,13 +699,60 @@ JI_API ji_status ji_run_with(ji_program *program, const ji_run_spec *spec);
 /* Replaces a weight or a parameter with one of the same dtype and shape. With the same strides it
  * costs no compile. Waits for the runs in progress. */
 JI_API ji_status ji_program_bind(ji_program *program, const char *name, ji_tensor *tensor);
+
+/* Replaces every weight and parameter with the set's tensor of its name, or fails and replaces
+ * none. No run sees a mixture. Tensors that are not on the program's device are copied there. */
+JI_API ji_status ji_program_bind_all(ji_program *program, ji_safetensors *weights);
+
+/* `context` must last until the name is bound again, or the program is freed. */
 JI_API ji_status ji_program_bind_extern(ji_program *program, const char *name,
                                         ji_extern_function *function, void *context);
 
+/* One size of a port. These come in arrays, so this struct never grows. */
+typedef struct ji_port_size {
+    const char *expression; /* such as "batch" or "2 * n + 1"; "?" if traced; NULL if fixed */
+    int64_t minimum;        /* of a fixed size, both are that size */
+    int64_t maximum;        /* INT64_MAX if it has none */
+} ji_port_size;
+
+typedef struct ji_port {
+    size_t struct_size;
+    const char *name;
+    ji_dtype dtype;            /* JI_ANY_DTYPE while it is still to be traced */
+    int32_t rank;              /* likewise -1 */
+    const ji_port_size *shape; /* one for each axis */
+    bool is_scalar;            /* an input that is a number */
+    bool is_updated;           /* an input that runs write to */
+    bool is_live;              /* a parameter, among the weights */
+} ji_port;
+
+typedef struct ji_ports {
+    size_t struct_size;
+    int32_t input_count;
+    int32_t output_count;
+    int32_t weight_count;
+    int32_t dimension_count;
+    int32_t extern_count;
+    const ji_port *const *inputs;
+    const ji_port *const *outputs;
+    const ji_port *const *weights;
+    const ji_port_size *dimensions; /* each `expression` is a dimension's name */
+    const char *const *externs;     /* the names of the host's functions that it may call */
+} ji_ports;
+
+/* What a program takes and gives. They last as long as it does. */
+JI_API const ji_ports *ji_program_ports(const ji_program *program);
+JI_API const char *ji_program_device(const ji_program *program);
+JI_API int32_t ji_program_device_index(const ji_program *program);
+
+/* Shorthands for the ports. */
 JI_API int32_t ji_program_input_count(const ji_program *program);
 JI_API int32_t ji_program_output_count(const ji_program *program);
 JI_API const char *ji_program_input_name(const ji_program *program, int32_t index);
 JI_API const char *ji_program_output_name(const ji_program *program, int32_t index);
+
+/* Has a program's next variants take any sizes and strides, as they do after a few recompiles. */
+JI_API ji_status ji_program_generalize(ji_program *program);
 
 /* Variants are numbered as they were made. Their texts last as long as the program. */
 JI_API int32_t ji_program_variant_count(const ji_program *program);
@@ -686,7 +770,7 @@ typedef enum ji_counter {
 } ji_counter;
 
 /* A program's count, or with NULL the whole process's. */
-JI_API int64_t ji_count(const ji_program *program, ji_counter counter);
+JI_API int64_t ji_counter_value(const ji_program *program, ji_counter counter);
 
 /* Evaluates a graph slowly, in float64, sharing no lowering with the compiler: an oracle for tests.
  * Arguments are as for ji_run, except that every output must be NULL. */

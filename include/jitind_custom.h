@@ -54,9 +54,6 @@ JI_API ji_status ji_custom_op_register(const ji_custom_op *op);
 JI_API ji_status ji_custom_op_implement(const char *name, const char *device,
                                         ji_extern_function *function, void *context);
 
-/* Within an op's function: the stream of the run that is calling it. */
-JI_API void *ji_custom_op_stream(void);
-
 /* Calls a registered op, and gives its first output. */
 JI_API ji_value ji_custom(ji_graph *g, const char *name, int32_t count, const ji_value *inputs);
 

@@ -56,15 +56,13 @@ JI_API int64_t ji_profile_runs(const ji_profile *profile); /* that succeeded */
 JI_API char *ji_profile_table(const ji_profile *profile); /* with the costliest row first */
 JI_API char *ji_profile_trace(const ji_profile *profile); /* JSON in Chrome's trace format */
 
-/* What profiles call a program: 0 until one has seen it, and then a number that no other has had.
- */
+/* What profiles call a program: 0 until one has seen it, then a number that no other has had. */
 JI_API int64_t ji_program_number(const ji_program *program);
 
-/* ---- Fusion. These are not in libjitind_rt.
- * ------------------------------------------------------ They schedule the program's graph again,
- * so it is no matter that a variant came from the cache. A `variant` of -1 is the latest. Before
- * the first run that is the one for contiguous inputs, if the graph traces no size, rank or dtype.
- */
+/* ---- Fusion ----------------------------------------------------------------------------------
+ * These are not in libjitind_rt. They schedule the program's graph again, so a variant may have
+ * come from the cache. A `variant` of -1 is the latest. Before the first run that is the one for
+ * contiguous inputs, if the graph traces no size, rank or dtype. */
 
 /* For Graphviz: each kernel is a cluster of its ops, and each buffer an edge. */
 JI_API char *ji_program_to_dot(ji_program *program, int32_t variant);

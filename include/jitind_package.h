@@ -7,26 +7,11 @@
 #ifndef JITIND_PACKAGE_H
 #define JITIND_PACKAGE_H
 
-#include <jitind_ports.h>
+#include <jitind.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-/* ---- Sets of weights ------------------------------------------------------------------------- */
-
-/* A set like a file's, of tensors that are in memory, on any device. It holds references. */
-JI_API ji_safetensors *ji_safetensors_new(int32_t count, const char *const *names,
-                                          ji_tensor *const *tensors);
-
-/* Writes tensors of any strides and device, each aligned so that it can be mapped. After a failure,
- * a file that was there is whole. Not in libjitind_rt. */
-JI_API ji_status ji_safetensors_save(const char *path, int32_t count, const char *const *names,
-                                     ji_tensor *const *tensors);
-
-/* Replaces every weight and parameter with the set's tensor of its name, or fails and replaces
- * none. No run sees a mixture. Tensors that are not on the program's device are copied there. */
-JI_API ji_status ji_program_bind_all(ji_program *program, ji_safetensors *weights);
 
 /* ---- Making. These are not in libjitind_rt. -------------------------------------------------- */
 
@@ -76,8 +61,7 @@ JI_API const char *ji_package_graph_text(const ji_package *package);
 JI_API const char *ji_package_note(const ji_package *package); /* "" if it has none */
 JI_API const ji_ports *ji_package_ports(const ji_package *package);
 
-/* What it has code for, such as "linux-x86_64:avx2", "cuda:90" or "cuda:ptx80". NULL past the end.
- */
+/* Its code, such as "linux-x86_64:avx2", "cuda:90" or "cuda:ptx80". NULL past the end. */
 JI_API const char *ji_package_target(const ji_package *package, int32_t index);
 
 /* Where its weights should be if they are beside it, as an absolute path. Otherwise NULL. */

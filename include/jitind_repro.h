@@ -18,9 +18,6 @@ extern "C" {
 JI_API ji_status ji_run_compared(ji_program *program, int32_t input_count, ji_tensor *const *inputs,
                                  int32_t output_count, ji_tensor **outputs);
 
-/* Has a program's next variants take any sizes and strides, as they do after a few recompiles. */
-JI_API ji_status ji_program_generalize(ji_program *program);
-
 /* ---- Repros ---------------------------------------------------------------------------------- */
 
 typedef enum ji_failure_kind {

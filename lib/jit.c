@@ -1,5 +1,4 @@
 /* Programs that are made from a graph, and compile a variant whenever a run needs one. */
-#include <jitind_repro.h>
 #include <string.h>
 
 #include "compile.h"

@@ -303,9 +303,10 @@ static void run_dynamic(const void *context) {
         count_status(&t, c.row, test_check_program(program, &trial));
     }
     check_tally(&t);
-    if (ji_count(program, JI_COUNTER_COMPILES) != 1)
+    if (ji_counter_value(program, JI_COUNTER_COMPILES) != 1)
         FAIL("%lld compiles for one layout. The second was for: %s",
-             (long long)ji_count(program, JI_COUNTER_COMPILES), ji_program_reason(program, 1));
+             (long long)ji_counter_value(program, JI_COUNTER_COMPILES),
+             ji_program_reason(program, 1));
     if (is_thin()) {
         ji_program_free(program);
         end_case(&c);

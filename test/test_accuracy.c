@@ -194,11 +194,9 @@ TEST(accuracy_catches_small_and_rare_errors) {
 
 /* ---- The host's functions */
 
-static ji_status give_sevens(void *calls, JI_UNUSED int32_t input_count,
-                             JI_UNUSED ji_tensor *const *inputs, JI_UNUSED int32_t output_count,
-                             ji_tensor *const *outputs) {
+static ji_status give_sevens(void *calls, const ji_extern_call *call) {
     ++*(int32_t *)calls;
-    test_set(outputs[0], 0, 7);
+    test_set(call->outputs[0], 0, 7);
     return JI_OK;
 }
 

@@ -148,7 +148,8 @@ TEST(backends_may_refuse_a_fusion) {
     table.refuse_fusion = refuse_second_pass;
     use_table();
     ji_program *program = checked_program(softmax());
-    CHECK_EQUAL(ji_count(program, JI_COUNTER_KERNELS), 3); /* of five, where the CPU has one */
+    CHECK_EQUAL(ji_counter_value(program, JI_COUNTER_KERNELS),
+                3); /* of five, where the CPU has one */
     char *report = ji_program_fusion_report(program, 0);
     CHECK_CONTAINS(report, "the device \"trial\" refuses: a row can be read only once");
     ji_text_free(report);

@@ -16,16 +16,14 @@ typedef struct subject {
     sem_t may_leave;
 } subject;
 
-static ji_status copy_and_call(void *context, JI_UNUSED int32_t input_count,
-                               ji_tensor *const *inputs, JI_UNUSED int32_t output_count,
-                               ji_tensor *const *outputs) {
+static ji_status copy_and_call(void *context, const ji_extern_call *call) {
     subject *s = context;
     void (*during)(subject *) = s->during;
     if (during) {
         s->during = NULL;
         during(s);
     }
-    return ji_tensor_copy(outputs[0], inputs[0], NULL);
+    return ji_tensor_copy(call->outputs[0], call->inputs[0], NULL);
 }
 
 static void set_up(subject *s, void (*during)(subject *s)) {

@@ -126,7 +126,7 @@ static int64_t compiles_in(const char *folder, const char *fuse) {
     ji_program *program = ji_compile_with(g, settings);
     ji_tensor *x = test_tensor(1, JI_F32, JI_LIST(5));
     CHECK_OK(test_check_program(program, &(test_trial){g, &x, TEST_CLOSE, NULL}));
-    int64_t compiles = ji_count(program, JI_COUNTER_COMPILES);
+    int64_t compiles = ji_counter_value(program, JI_COUNTER_COMPILES);
     ji_tensor_free(x);
     ji_program_free(program);
     ji_graph_free(g);

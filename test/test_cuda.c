@@ -184,7 +184,7 @@ TEST(cuda_replay_sets_only_the_nodes_that_changed) {
     CHECK(graph_launches >= 3);
     CHECK_EQUAL(node_updates, 0);
     start(s, &second);
-    CHECK(node_updates > 0 && node_updates < ji_count(s.program, JI_COUNTER_KERNELS));
+    CHECK(node_updates > 0 && node_updates < ji_counter_value(s.program, JI_COUNTER_KERNELS));
     finish(s, &first);
     finish(s, &second);
     free_subject(s);
@@ -296,7 +296,7 @@ TEST(cuda_threads_share_a_program) {
         CHECK(pthread_create(&threads[i], NULL, run_on_a_thread, &s) == 0);
     for (int32_t i = 0; i < JI_COUNT(threads); i++)
         pthread_join(threads[i], NULL);
-    CHECK_EQUAL(ji_count(s.program, JI_COUNTER_COMPILES), 1);
+    CHECK_EQUAL(ji_counter_value(s.program, JI_COUNTER_COMPILES), 1);
     free_subject(s);
 }
 
@@ -446,8 +446,8 @@ TEST(cuda_a_warm_start_compiles_nothing) {
     for (int32_t warm = 0; warm < 2; warm++) {
         subject s = chain();
         check_runs(s, 1, 9, NULL);
-        CHECK_EQUAL(ji_count(s.program, JI_COUNTER_COMPILES), !warm);
-        CHECK_EQUAL(ji_count(s.program, JI_COUNTER_CACHE_HITS), warm);
+        CHECK_EQUAL(ji_counter_value(s.program, JI_COUNTER_COMPILES), !warm);
+        CHECK_EQUAL(ji_counter_value(s.program, JI_COUNTER_CACHE_HITS), warm);
         free_subject(s);
     }
 }

@@ -19,20 +19,19 @@ static ji_status declare_twice_over(void *context, ji_graph *g, ji_value call, i
     return JI_OK;
 }
 
-static ji_status twice_over(void *context, int32_t input_count, ji_tensor *const *inputs,
-                            int32_t output_count, ji_tensor *const *outputs) {
+static ji_status twice_over(void *context, const ji_extern_call *call) {
     (void)context;
-    (void)input_count;
-    (void)output_count;
-    int64_t length = ji_tensor_count(inputs[0]);
+    (void)call->input_count;
+    (void)call->output_count;
+    int64_t length = ji_tensor_count(call->inputs[0]);
     if (length == 0)
         return ji_set_error(JI_ERROR_CALLBACK, "there is nothing to repeat");
     double sum = 0;
     for (int64_t i = 0; i < 2 * length; i++) {
-        test_set(outputs[0], i, test_get(inputs[0], i % length));
-        sum += i < length ? test_get(inputs[0], i) : 0;
+        test_set(call->outputs[0], i, test_get(call->inputs[0], i % length));
+        sum += i < length ? test_get(call->inputs[0], i) : 0;
     }
-    test_set(outputs[1], 0, sum);
+    test_set(call->outputs[1], 0, sum);
     return JI_OK;
 }
 
@@ -112,10 +111,10 @@ TEST(custom_op_in_a_saved_graph_needs_no_rule) {
     ji_graph_free(g);
 }
 
-static ji_status report_stream(void *seen, int32_t input_count, ji_tensor *const *inputs,
-                               int32_t output_count, ji_tensor *const *outputs) {
-    *(void **)seen = ji_custom_op_stream();
-    return twice_over(NULL, input_count, inputs, output_count, outputs);
+static ji_status report_stream(void *seen, const ji_extern_call *call) {
+    *(void **)seen = call->stream;
+    CHECK(strcmp(call->name, "by_device") == 0 && strcmp(call->device, "cpu") == 0);
+    return twice_over(NULL, call);
 }
 
 TEST(custom_op_has_a_function_for_each_device) {
@@ -131,7 +130,7 @@ TEST(custom_op_has_a_function_for_each_device) {
     ji_tensor *tensors[2] = {test_tensor(3, JI_F32, JI_LIST(2))};
     ji_run_spec spec = {sizeof spec, 1, 1, tensors, tensors + 1, .stream = &spec};
     CHECK_OK(ji_run_with(program, &spec));
-    CHECK(seen == &spec && !ji_custom_op_stream());
+    CHECK(seen == &spec);
     test_free_tensors(2, tensors);
 
     seen = &seen; /* a program's own binding comes first */
@@ -143,15 +142,17 @@ TEST(custom_op_has_a_function_for_each_device) {
 }
 
 /* It goes by way of the host, but on the run's stream. */
-static ji_status twice_over_on_device(void *context, int32_t input_count, ji_tensor *const *inputs,
-                                      int32_t output_count, ji_tensor *const *outputs) {
-    void *stream = ji_custom_op_stream();
-    ji_tensor *copies[] = {ji_tensor_to(inputs[0], "cpu", 0, stream),
-                           ji_tensor_to(outputs[0], "cpu", 0, stream),
-                           ji_tensor_to(outputs[1], "cpu", 0, stream)};
-    ji_status status = twice_over(context, input_count, copies, output_count, copies + 1);
+static ji_status twice_over_on_device(void *context, const ji_extern_call *call) {
+    void *stream = call->stream;
+    ji_tensor *copies[] = {ji_tensor_to(call->inputs[0], "cpu", 0, stream),
+                           ji_tensor_to(call->outputs[0], "cpu", 0, stream),
+                           ji_tensor_to(call->outputs[1], "cpu", 0, stream)};
+    ji_extern_call on_host = *call;
+    on_host.inputs = copies;
+    on_host.outputs = copies + 1;
+    ji_status status = twice_over(context, &on_host);
     for (int32_t i = 0; i < 2 && status == JI_OK; i++)
-        status = ji_tensor_copy(outputs[i], copies[1 + i], stream);
+        status = ji_tensor_copy(call->outputs[i], copies[1 + i], stream);
     test_free_tensors(3, copies);
     return status;
 }

@@ -56,13 +56,12 @@ static void save_package(int unused) {
     ji_graph_free(g);
 }
 
-static ji_status reverse(void *context, int32_t input_count, ji_tensor *const *inputs,
-                         int32_t output_count, ji_tensor *const *outputs) {
+static ji_status reverse(void *context, const ji_extern_call *call) {
     (void)context;
-    (void)input_count;
-    (void)output_count;
-    for (int64_t i = 0, count = ji_tensor_count(outputs[0]); i < count; i++)
-        test_set(outputs[0], i, test_get(inputs[0], count - 1 - i));
+    (void)call->input_count;
+    (void)call->output_count;
+    for (int64_t i = 0, count = ji_tensor_count(call->outputs[0]); i < count; i++)
+        test_set(call->outputs[0], i, test_get(call->inputs[0], count - 1 - i));
     return JI_OK;
 }
 

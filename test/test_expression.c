@@ -132,7 +132,7 @@ static void check_row(const void *context) {
     ji_program *program = test_compile(g);
     CHECK_OK(test_check_program(program, &trial));
     if (r->kernels && strstr(ji_program_source(program, 0), "ji_imports"))
-        CHECK_EQUAL(ji_count(program, JI_COUNTER_KERNELS), r->kernels);
+        CHECK_EQUAL(ji_counter_value(program, JI_COUNTER_KERNELS), r->kernels);
     CHECK_OK(test_check_graph(g, &trial));
     test_check_stages(&(test_trial){g, &x, TEST_CLOSE, NULL});
     ji_program_free(program);

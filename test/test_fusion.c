@@ -59,8 +59,8 @@ static void check_fusion(const void *row) {
         CHECK_OK(program ? JI_OK : ji_last_status());
         test_trial trial = {b.g, b.inputs, {.units = 256, .magnitude = 1}, NULL};
         CHECK_OK(test_check_program(program, &trial));
-        CHECK_EQUAL(ji_count(program, JI_COUNTER_KERNELS), f->kernels);
-        CHECK_EQUAL(ji_count(program, JI_COUNTER_LAUNCHES), 2 * f->kernels);
+        CHECK_EQUAL(ji_counter_value(program, JI_COUNTER_KERNELS), f->kernels);
+        CHECK_EQUAL(ji_counter_value(program, JI_COUNTER_LAUNCHES), 2 * f->kernels);
         ji_program_free(program);
         ji_settings_free(settings);
         ji_graph_free(b.g);
@@ -213,7 +213,7 @@ TEST(fusion_computes_equal_values_once_and_folds_constants) {
     CHECK_EQUAL(occurrences(source, "tanh_f32("), 1);
     CHECK_EQUAL(occurrences(source, "mul_"), 0);
     CHECK_CONTAINS(source, "/* 6.0 */");
-    CHECK_EQUAL(ji_count(program, JI_COUNTER_BYTES_MOVED), 2 * 2 * 4 * 600 * 4);
+    CHECK_EQUAL(ji_counter_value(program, JI_COUNTER_BYTES_MOVED), 2 * 2 * 4 * 600 * 4);
     ji_program_free(program);
 }
 
@@ -224,7 +224,7 @@ TEST(fusion_equal_kernels_share_their_code) {
         x = ji_softmax(g, ji_transpose(g, x, 0, 1), 1);
     ji_output(g, "y", x);
     ji_program *program = run_once(g, test_tensor(1, JI_F32, JI_LIST(8, 8)));
-    CHECK(ji_count(program, JI_COUNTER_KERNELS) >= 10);
+    CHECK(ji_counter_value(program, JI_COUNTER_KERNELS) >= 10);
     CHECK(occurrences(ji_program_source(program, 0), "/* kernel_") <= 4);
     ji_program_free(program);
 }
@@ -237,7 +237,7 @@ TEST(fusion_takes_a_very_long_chain) {
         y = ji_bitwise_xor(g, ji_add(g, y, y), x);
     ji_output(g, "y", y);
     ji_program *program = run_once(g, test_tensor(1, JI_I32, JI_LIST(3, 5)));
-    CHECK(ji_count(program, JI_COUNTER_KERNELS) < 1000);
+    CHECK(ji_counter_value(program, JI_COUNTER_KERNELS) < 1000);
     ji_program_free(program);
 }
 

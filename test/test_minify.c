@@ -253,9 +253,7 @@ TEST(minify_treats_a_hang_as_a_failure) {
     CHECK_EXIT(124, JITIND, "repro", small, "--timeout", "1");
 }
 
-static ji_status refuse(JI_UNUSED void *context, JI_UNUSED int32_t input_count,
-                        JI_UNUSED ji_tensor *const *inputs, JI_UNUSED int32_t output_count,
-                        JI_UNUSED ji_tensor *const *outputs) {
+static ji_status refuse(JI_UNUSED void *context, JI_UNUSED const ji_extern_call *call) {
     FAIL("the host's function was called");
 }
 

@@ -101,15 +101,14 @@ ROW(update_by_scatter, ONLY(F32), EXACT) {
 
 /* ---- Calls to the host, which the reference cannot make: it is given the same work as ops */
 
-static ji_status swap_and_negate(void *context, int32_t input_count, ji_tensor *const *inputs,
-                                 int32_t output_count, ji_tensor *const *outputs) {
+static ji_status swap_and_negate(void *context, const ji_extern_call *call) {
     (void)context;
-    CHECK(input_count == 2 && output_count == 2);
+    CHECK(call->input_count == 2 && call->output_count == 2);
     for (int32_t i = 0; i < 2; i++) {
-        ji_tensor *copy = ji_tensor_to(inputs[i], "cpu", 0, NULL);
+        ji_tensor *copy = ji_tensor_to(call->inputs[i], "cpu", 0, NULL);
         for (int64_t j = 0; j < ji_tensor_count(copy); j++)
             test_set(copy, j, -test_get(copy, j));
-        CHECK_OK(ji_tensor_copy(outputs[1 - i], copy, NULL));
+        CHECK_OK(ji_tensor_copy(call->outputs[1 - i], copy, NULL));
         ji_tensor_free(copy);
     }
     return JI_OK;
@@ -142,7 +141,7 @@ static void check_extern(const char *shape, int32_t count, const int64_t *length
         CHECK_OK(test_check_program(program, &(test_trial){.graph = plain, .inputs = &x}));
         ji_tensor_free(x);
     }
-    CHECK_EQUAL(ji_count(program, JI_COUNTER_COMPILES), 1);
+    CHECK_EQUAL(ji_counter_value(program, JI_COUNTER_COMPILES), 1);
     ji_program_free(program);
     ji_graph_free(calling);
     ji_graph_free(plain);

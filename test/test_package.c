@@ -49,8 +49,8 @@ TEST(package_runs_a_network_at_every_batch_in_its_range) {
     CHECK_ERROR(ji_run(program, 1, &bad[1], 1, &y), JI_ERROR_SHAPE, "must have size 10");
     CHECK_ERROR(ji_run(program, 1, &bad[2], 1, &y), JI_ERROR_TYPE, "must be f32");
     CHECK_ERROR(ji_run(program, 1, &bad[3], 1, &y), JI_ERROR_SHAPE, "must have rank 2");
-    CHECK(!y && ji_count(program, JI_COUNTER_COMPILES) == 0 &&
-          ji_count(program, JI_COUNTER_KERNELS) == 1);
+    CHECK(!y && ji_counter_value(program, JI_COUNTER_COMPILES) == 0 &&
+          ji_counter_value(program, JI_COUNTER_KERNELS) == 1);
     CHECK_CONTAINS(ji_program_source(program, 0), "kernel_");
     test_free_tensors(JI_COUNT(bad), bad);
     ji_program_free(program);
@@ -330,10 +330,10 @@ TEST(package_has_scalars_constants_and_sizes_from_data) {
     ji_tensor_free(table);
 }
 
-static ji_status add_count(void *calls, JI_UNUSED int32_t input_count, ji_tensor *const *inputs,
-                           JI_UNUSED int32_t output_count, ji_tensor *const *outputs) {
-    for (int64_t i = 0; i < ji_tensor_count(inputs[0]); i++)
-        test_set(outputs[0], i, test_get(inputs[0], i) + (double)ji_tensor_count(inputs[0]));
+static ji_status add_count(void *calls, const ji_extern_call *call) {
+    for (int64_t i = 0; i < ji_tensor_count(call->inputs[0]); i++)
+        test_set(call->outputs[0], i,
+                 test_get(call->inputs[0], i) + (double)ji_tensor_count(call->inputs[0]));
     ++*(int32_t *)calls;
     return JI_OK;
 }

@@ -173,7 +173,7 @@ static const char *plugin_path;
 static void run_and_count_hits(int hits) {
     CHECK_OK(ji_plugin_load(plugin_path));
     check_doubling();
-    CHECK_EQUAL(ji_count(NULL, JI_COUNTER_CACHE_HITS), hits);
+    CHECK_EQUAL(ji_counter_value(NULL, JI_COUNTER_CACHE_HITS), hits);
 }
 
 TEST(plugins_are_in_the_cache_key_by_their_contents) {

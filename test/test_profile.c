@@ -140,7 +140,7 @@ TEST(profile_is_the_same_after_a_cache_hit) {
     CHECK_OK(ji_settings_set(NULL, "cache_dir", test_folder()));
     check_three_runs_of_a_map();
     check_three_runs_of_a_map();
-    CHECK_EQUAL(ji_count(NULL, JI_COUNTER_CACHE_HITS), 1);
+    CHECK_EQUAL(ji_counter_value(NULL, JI_COUNTER_CACHE_HITS), 1);
 }
 
 TEST(cuda_profile_uses_events) {
@@ -272,10 +272,8 @@ TEST(profile_table_has_the_devices_times) {
 #define ODD_NAME "a\"b\\\n*/\xff\xc3\xa9\xed\xa0\x80\xc3"
 #define ODD_NAME_SHOWN "a\"b\\\\x0a*/\\xff\xc3\xa9\\xed\\xa0\\x80\\xc3"
 
-static ji_status copy_through(JI_UNUSED void *context, JI_UNUSED int32_t input_count,
-                              ji_tensor *const *inputs, JI_UNUSED int32_t output_count,
-                              ji_tensor *const *outputs) {
-    return ji_tensor_copy(outputs[0], inputs[0], NULL);
+static ji_status copy_through(JI_UNUSED void *context, const ji_extern_call *call) {
+    return ji_tensor_copy(call->outputs[0], call->inputs[0], NULL);
 }
 
 static ji_value through_the_host(ji_graph *g, ji_value x) {

@@ -49,7 +49,7 @@ TEST(program_checks_the_callers_outputs) {
     ji_tensor *outputs[] = {VECTOR(0, 0), NULL};
     CHECK_ERROR(ji_run(program, 2, inputs, 2, outputs), JI_ERROR_ARGUMENT,
                 "has 3 elements, but its tensor has room for 2");
-    CHECK(!outputs[1] && ji_count(program, JI_COUNTER_LAUNCHES) == 0);
+    CHECK(!outputs[1] && ji_counter_value(program, JI_COUNTER_LAUNCHES) == 0);
     CHECK_ERROR(ji_run(program, 2, inputs, 2, (ji_tensor *[]){inputs[1], NULL}), JI_ERROR_ARGUMENT,
                 "shares memory with input \"b\"");
     ji_tensor_free(outputs[0]);
@@ -74,7 +74,7 @@ TEST(program_gives_shapes_without_running) {
     ji_run_spec run = {sizeof run, 1, 1, tensors, tensors + 1, .shapes_only = true};
     CHECK_OK(ji_run_with(program, &run));
     CHECK(ji_tensor_shape(tensors[1])[1] == 6 && ji_tensor_dtype(tensors[1]) == JI_I16);
-    CHECK(!ji_tensor_data(tensors[1]) && ji_count(program, JI_COUNTER_LAUNCHES) == 0);
+    CHECK(!ji_tensor_data(tensors[1]) && ji_counter_value(program, JI_COUNTER_LAUNCHES) == 0);
     CHECK(!ji_neg(g, x));
     CHECK_CONTAINS(ji_last_error(), "has been compiled");
     test_free_tensors(1, tensors + 1);
@@ -202,8 +202,8 @@ static void run_scaled(double scale, int64_t compiles) {
     ji_output(g, "y", ji_mul(g, ji_input(g, "x", JI_F32, "n"), ji_constant(g, factor)));
     ji_program *program = finish(g);
     CHECK(first_result(program, x) == 3 * scale);
-    CHECK_EQUAL(ji_count(program, JI_COUNTER_COMPILES), compiles);
-    CHECK_EQUAL(ji_count(program, JI_COUNTER_CACHE_HITS), 1 - compiles);
+    CHECK_EQUAL(ji_counter_value(program, JI_COUNTER_COMPILES), compiles);
+    CHECK_EQUAL(ji_counter_value(program, JI_COUNTER_CACHE_HITS), 1 - compiles);
     CHECK_CONTAINS(ji_program_source(program, 0), "mul_number_f32");
     ji_program_free(program);
     ji_tensor_free(factor);

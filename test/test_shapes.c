@@ -2,7 +2,8 @@
 #include "support.h"
 
 static int64_t variants(const ji_program *program) {
-    return ji_count(program, JI_COUNTER_COMPILES) + ji_count(program, JI_COUNTER_CACHE_HITS);
+    return ji_counter_value(program, JI_COUNTER_COMPILES) +
+           ji_counter_value(program, JI_COUNTER_CACHE_HITS);
 }
 
 /* Checks a run against the reference, frees its inputs, and returns its status. */

@@ -122,7 +122,7 @@ TEST(survey_of_each_variant_is_the_same_after_a_cache_hit) {
     CHECK_OK(ji_settings_set(NULL, "cache_dir", test_folder()));
     for (int hits = 0; hits <= 2; hits += 2) {
         ji_program *program = run_on_any_type();
-        CHECK_EQUAL(ji_count(program, JI_COUNTER_CACHE_HITS), hits);
+        CHECK_EQUAL(ji_counter_value(program, JI_COUNTER_CACHE_HITS), hits);
         check_text(ji_program_fusion_report(program, 0),
                    "#0 kernel_0: %1 sin, %2 cumsum\n"
                    "#1 kernel_1: %3 relu\n"

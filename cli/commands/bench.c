@@ -105,7 +105,7 @@ static double percentile(const bench *b, int64_t percent) {
 static const char *origin_of_code(const bench *b) {
     if (!b->model->graph)
         return "package";
-    return ji_count(b->model->program, JI_COUNTER_COMPILES) ? "compiler" : "cache";
+    return ji_counter_value(b->model->program, JI_COUNTER_COMPILES) ? "compiler" : "cache";
 }
 
 static cli_exit print_report(const bench *b) {
@@ -121,7 +121,7 @@ static cli_exit print_report(const bench *b) {
     if (b->model->lacks_weights)
         puts("weights    seeded");
     printf("device     %s, %" PRId64 " kernels\n", ji_program_device(b->model->program),
-           ji_count(b->model->program, JI_COUNTER_KERNELS));
+           ji_counter_value(b->model->program, JI_COUNTER_KERNELS));
     printf("load       %s\n", cli_duration(b->load_time).text);
     printf("first run  %s, with code from the %s\n", cli_duration(b->first_time).text,
            origin_of_code(b));
@@ -167,7 +167,7 @@ static cli_exit write_report(const bench *b) {
     cli_json_end();
     cli_json_bool("seeded_weights", b->model->lacks_weights);
     cli_json_text("device", ji_program_device(b->model->program));
-    cli_json_integer("kernels", ji_count(b->model->program, JI_COUNTER_KERNELS));
+    cli_json_integer("kernels", ji_counter_value(b->model->program, JI_COUNTER_KERNELS));
     cli_json_text("code_from", origin_of_code(b));
     cli_json_integer("runs", b->runs);
     cli_json_object("seconds");

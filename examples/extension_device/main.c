@@ -64,7 +64,7 @@ int main(int argc, char **argv) {
 
     /* mul_add_f32 is a vector routine, which the one kernel calls on a whole tile. */
     const char *source = ji_program_source(program, 0);
-    EXPECT(ji_count(program, JI_COUNTER_KERNELS) == 1 && device->launches == 1);
+    EXPECT(ji_counter_value(program, JI_COUNTER_KERNELS) == 1 && device->launches == 1);
     EXPECT(strstr(source, "\"extension\"") && strstr(source, "mul_add_f32("));
     printf("%s\n1 * 2 + 3 = 5 on \"%s\", in one kernel\n", source, ji_tensor_device(y));
 

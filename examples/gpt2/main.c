@@ -164,8 +164,9 @@ static bool run(job *j) {
             return false;
     const ji_program *program = j->model->program;
     fprintf(stderr, "compiles: %" PRId64 ", cache hits: %" PRId64 ", compile time: %.1f ms\n",
-            ji_count(program, JI_COUNTER_COMPILES), ji_count(program, JI_COUNTER_CACHE_HITS),
-            (double)ji_count(program, JI_COUNTER_COMPILE_NS) / 1e6);
+            ji_counter_value(program, JI_COUNTER_COMPILES),
+            ji_counter_value(program, JI_COUNTER_CACHE_HITS),
+            (double)ji_counter_value(program, JI_COUNTER_COMPILE_NS) / 1e6);
     return true;
 }
 

@@ -16,6 +16,31 @@ const char *ji_version(void) {
     return JI_VERSION;
 }
 
+int32_t ji_version_number(void) {
+    return JI_VERSION_NUMBER;
+}
+
+const char *ji_status_name(ji_status status) {
+    static const char *const names[] = {
+        [JI_OK] = "ok",
+        [JI_ERROR_ARGUMENT] = "argument",
+        [JI_ERROR_SHAPE] = "shape",
+        [JI_ERROR_TYPE] = "type",
+        [JI_ERROR_INDEX] = "index",
+        [JI_ERROR_ARITHMETIC] = "arithmetic",
+        [JI_ERROR_MEMORY] = "memory",
+        [JI_ERROR_COMPILE] = "compile",
+        [JI_ERROR_UNSUPPORTED] = "unsupported",
+        [JI_ERROR_IO] = "io",
+        [JI_ERROR_FORMAT] = "format",
+        [JI_ERROR_CALLBACK] = "callback",
+        [JI_ERROR_INTERNAL] = "internal",
+        [JI_ERROR_DEVICE] = "device",
+        [JI_ERROR_ACCURACY] = "accuracy",
+    };
+    return (uint32_t)status < (uint32_t)JI_COUNT(names) ? names[status] : NULL;
+}
+
 ji_status ji_read_struct(void *to, size_t size, const void *from, size_t first_size,
                          const char *type_name) {
     if (!from)

@@ -17,7 +17,8 @@ static ji_port_size describe_size(ji_arena *arena, const ji_exprs *x, ji_expr si
 /* An input's declaration may say something even while its node has no type. */
 static ji_port *describe_node(ji_arena *arena, ji_value node) {
     ji_port *port = JI_NEW(arena, ji_port, 1);
-    *port = (ji_port){node->name, JI_ANY_DTYPE, -1, .is_live = node->op == JI_OP_PARAMETER};
+    *port = (ji_port){sizeof *port, node->name, JI_ANY_DTYPE, -1,
+                      .is_live = node->op == JI_OP_PARAMETER};
     const ji_expr *sizes = node->shape;
     if (node->op == JI_OP_INPUT) {
         port->dtype = (ji_dtype)node->attrs[JI_INPUT_DTYPE];

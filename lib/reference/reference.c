@@ -296,9 +296,18 @@ static void call_custom_op(interpreter *in, ji_value call, const ji_array *y) {
             add_result(in, node);
     }
     int32_t output_count = in->arguments.count - first - call->input_count;
-    if (output_count > 0 &&
-        ji_call_custom_op(&(ji_custom_call){call->name, "cpu", NULL, call->input_count,
-                                            output_count, in->arguments.items + first}) != JI_OK)
+    if (output_count == 0)
+        return;
+    const ji_extern_call made = {
+        .struct_size = sizeof made,
+        .name = call->name,
+        .device = "cpu",
+        .input_count = call->input_count,
+        .output_count = output_count,
+        .inputs = in->arguments.items + first,
+        .outputs = in->arguments.items + first + call->input_count,
+    };
+    if (ji_call_custom_op(&made) != JI_OK)
         ji_rethrow(&in->concrete->arena);
 }
 

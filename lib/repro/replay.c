@@ -3,13 +3,12 @@
 #include "runtime/custom_ops.h"
 
 /* Stands in for a function that only the failing process had. */
-static ji_status give_zeros(JI_UNUSED void *context, JI_UNUSED int32_t input_count,
-                            JI_UNUSED ji_tensor *const *inputs, int32_t output_count,
-                            ji_tensor *const *outputs) {
+static ji_status give_zeros(JI_UNUSED void *context, const ji_extern_call *call) {
     ji_status status = JI_OK;
-    for (int32_t i = 0; status == JI_OK && i < output_count; i++) {
-        ji_tensor *zeros = ji_tensor_new(outputs[i]->dtype, outputs[i]->rank, outputs[i]->shape);
-        status = zeros ? ji_tensor_copy(outputs[i], zeros, NULL) : ji_last_status();
+    for (int32_t i = 0; status == JI_OK && i < call->output_count; i++) {
+        ji_tensor *zeros =
+            ji_tensor_new(call->outputs[i]->dtype, call->outputs[i]->rank, call->outputs[i]->shape);
+        status = zeros ? ji_tensor_copy(call->outputs[i], zeros, NULL) : ji_last_status();
         ji_tensor_free(zeros);
     }
     return status;

@@ -79,14 +79,13 @@ static ji_tensor *make_tensor(const argument *a, const char *folder) {
 }
 
 /* Stands in for a function that only the failing process had. */
-static ji_status give_zeros(void *context, int32_t input_count, ji_tensor *const *inputs,
-                            int32_t output_count, ji_tensor *const *outputs) {
-    (void)context, (void)input_count, (void)inputs;
-    for (int32_t i = 0; i < output_count; i++) {
-        const ji_tensor *like = outputs[i];
+static ji_status give_zeros(void *context, const ji_extern_call *call) {
+    (void)context;
+    for (int32_t i = 0; i < call->output_count; i++) {
+        const ji_tensor *like = call->outputs[i];
         ji_tensor *zeros =
             ji_tensor_new(ji_tensor_dtype(like), ji_tensor_rank(like), ji_tensor_shape(like));
-        need(zeros && ji_tensor_copy(outputs[i], zeros, NULL) == JI_OK);
+        need(zeros && ji_tensor_copy(call->outputs[i], zeros, NULL) == JI_OK);
         ji_tensor_free(zeros);
     }
     return JI_OK;

@@ -22,7 +22,6 @@ typedef struct entry {
 } entry;
 
 static _Atomic(entry *) entries;
-static _Thread_local void *calling_stream;
 
 static entry *find_from(entry *first, const char *name) {
     while (first && strcmp(first->name, name) != 0)
@@ -107,15 +106,11 @@ ji_status ji_custom_op_implement(const char *name, const char *device, ji_extern
 
 /* ---- Calling */
 
-void *ji_custom_op_stream(void) {
-    return calling_stream;
-}
-
 static bool count_fits(int32_t count, int32_t registered) {
     return registered == JI_ANY_COUNT || count == registered;
 }
 
-ji_status ji_call_custom_op(const ji_custom_call *call) {
+ji_status ji_call_custom_op(const ji_extern_call *call) {
     entry *e = find_from(entries, call->name);
     if (!e)
         return ji_fail(JI_ERROR_ARGUMENT,
@@ -133,12 +128,8 @@ ji_status ji_call_custom_op(const ji_custom_call *call) {
                        "\"%s\" is called with %d inputs and %d outputs, but was not registered so",
                        call->name, call->input_count, call->output_count);
 
-    void *outer_stream = calling_stream;
-    calling_stream = call->stream;
     uint32_t failures = ji_failure_count();
-    ji_status status = chosen->function(chosen->context, call->input_count, call->tensors,
-                                        call->output_count, call->tensors + call->input_count);
-    calling_stream = outer_stream;
+    ji_status status = chosen->function(chosen->context, call);
     return status == JI_OK
                ? JI_OK
                : ji_fail(status, "\"%s\" failed: %s", call->name, ji_reason_since(failures));

@@ -282,13 +282,21 @@ static ji_status call_host(const execution *x, const ji_step *step) {
         tensor->capacity = ji_tensor_count(tensor);
     }
     x->counts[JI_COUNTER_EXTERN_CALLS]++;
+    const ji_extern_call call = {
+        .struct_size = sizeof call,
+        .name = name,
+        .device = x->environment->backend->name,
+        .stream = x->run->stream,
+        .device_index = x->environment->device_index,
+        .input_count = input_count,
+        .output_count = step->result_count,
+        .inputs = w->call_arguments,
+        .outputs = w->call_arguments + input_count,
+    };
     if (!binding)
-        return ji_call_custom_op(&(ji_custom_call){name, x->environment->backend->name,
-                                                   x->run->stream, input_count, step->result_count,
-                                                   w->call_arguments});
+        return ji_call_custom_op(&call);
     uint32_t failures = ji_failure_count();
-    ji_status status = binding->function(binding->context, input_count, w->call_arguments,
-                                         step->result_count, w->call_arguments + input_count);
+    ji_status status = binding->function(binding->context, &call);
     return status == JI_OK ? JI_OK
                            : ji_fail(status, "\"%s\" failed: %s", name, ji_reason_since(failures));
 }

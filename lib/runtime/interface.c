@@ -21,7 +21,8 @@ static ji_weight_port weight_port(ji_arena *arena, const ji_port *port) {
 }
 
 void ji_interface_fill(ji_arena *arena, ji_interface *ports) {
-    const ji_ports *described = &ports->described;
+    ji_ports *described = &ports->described;
+    described->struct_size = sizeof *described;
     for (int32_t i = 0; i < described->input_count; i++)
         JI_PUSH(arena, ports->inputs, input_port(described->inputs[i]));
     for (int32_t i = 0; i < described->weight_count; i++)

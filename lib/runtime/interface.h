@@ -2,7 +2,7 @@
 #ifndef JI_INTERFACE_H
 #define JI_INTERFACE_H
 
-#include <jitind_ports.h>
+#include <jitind.h>
 
 #include "base/arena.h"
 

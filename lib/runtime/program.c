@@ -18,7 +18,7 @@ void ji_add_counts(ji_program *program, const int64_t *counts) {
     }
 }
 
-int64_t ji_count(const ji_program *program, ji_counter counter) {
+int64_t ji_counter_value(const ji_program *program, ji_counter counter) {
     if ((uint32_t)counter >= JI_COUNTERS)
         return 0;
     return program ? program->counts[counter] : process_counts[counter];

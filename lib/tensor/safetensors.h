@@ -2,7 +2,7 @@
 #ifndef JI_SAFETENSORS_H
 #define JI_SAFETENSORS_H
 
-#include <jitind_package.h>
+#include <jitind.h>
 
 #include "base/arena.h"
 

@@ -255,3 +255,7 @@ const char *ji_tensor_device(const ji_tensor *tensor) {
 int32_t ji_tensor_device_index(const ji_tensor *tensor) {
     return tensor ? tensor->device_index : -1;
 }
+
+bool ji_tensor_is_read_only(const ji_tensor *tensor) {
+    return tensor && tensor->read_only;
+}

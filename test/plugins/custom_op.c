@@ -10,14 +10,11 @@ static ji_status declare(void *context, ji_graph *g, ji_value call, int32_t inpu
     return JI_OK;
 }
 
-static ji_status reverse(void *context, int32_t input_count, ji_tensor *const *inputs,
-                         int32_t output_count, ji_tensor *const *outputs) {
+static ji_status reverse(void *context, const ji_extern_call *call) {
     (void)context;
-    (void)input_count;
-    (void)output_count;
-    const float *x = ji_tensor_data(inputs[0]);
-    float *y = ji_tensor_data(outputs[0]);
-    for (int64_t i = 0, count = ji_tensor_count(outputs[0]); i < count; i++)
+    const float *x = ji_tensor_data(call->inputs[0]);
+    float *y = ji_tensor_data(call->outputs[0]);
+    for (int64_t i = 0, count = ji_tensor_count(call->outputs[0]); i < count; i++)
         y[i] = x[count - 1 - i];
     return JI_OK;
 }

@@ -4,7 +4,6 @@
  * weights and of a safetensors file, and then names of cases. That file holds each case's inputs
  * as "CASE.0", "CASE.1" and so on. It prints what it loaded, and each case's outputs or error. */
 #include <jitind_package.h>
-#include <jitind_ports.h>
 #include <stdio.h>
 #include <string.h>
 

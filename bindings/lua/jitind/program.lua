@@ -28,9 +28,10 @@ local function copy_of(handle)
     return copy, bytes
 end
 
-local function call_extern(extern, input_count, inputs, output_count, outputs)
+local function call_extern(extern, call)
+    local input_count, inputs, outputs = call.input_count, call.inputs, call.outputs
     local tensors, lengths = {}, {}
-    for i = 1, input_count + output_count do
+    for i = 1, input_count + call.output_count do
         local handle = i <= input_count and inputs[i - 1] or outputs[i - 1 - input_count]
         tensors[i], lengths[i] = copy_of(handle)
     end
@@ -42,13 +43,13 @@ end
 
 -- LuaJIT has few callback slots and never collects them, so one serves every extern. An error must
 -- not unwind through C, and waits in `running` instead.
-local callback = ffi.cast("ji_extern_function *", function(context, ...)
+local callback = ffi.cast("ji_extern_function *", function(context, call)
     if not running then
         return C.ji_set_error(C.JI_ERROR_CALLBACK, "Lua can be called only by a run from Lua")
     end
     local place = tonumber(ffi.cast("intptr_t", context))
     local extern = place < 0 and shared_externs[-place] or running.program.externs[place]
-    local ok, failure = pcall(call_extern, extern, ...)
+    local ok, failure = pcall(call_extern, extern, call)
     if ok then
         return C.JI_OK
     end
@@ -118,7 +119,7 @@ function program.metrics(self)
     local counts = {}
     for name, counter in pairs(library.enums.ji_counter) do
         if type(name) == "string" then
-            counts[name] = tonumber(C.ji_count(self and self.handle, counter))
+            counts[name] = tonumber(C.ji_counter_value(self and self.handle, counter))
         end
     end
     return counts

@@ -3,17 +3,6 @@
 
 #include <jitind_custom.h>
 
-static ji_status call_on_cpu(void *binding, int32_t input_count, ji_tensor *const *inputs,
-                             int32_t output_count, ji_tensor *const *outputs) {
-    return ji_py_call_back(binding, NULL, true, input_count, inputs, output_count, outputs);
-}
-
-static ji_status call_on_device(void *binding, int32_t input_count, ji_tensor *const *inputs,
-                                int32_t output_count, ji_tensor *const *outputs) {
-    return ji_py_call_back(binding, ji_custom_op_stream(), false, input_count, inputs, output_count,
-                           outputs);
-}
-
 static PyObject *none_unless_failed(ji_status status) {
     return status == JI_OK ? Py_NewRef(Py_None) : ji_py_raise();
 }
@@ -36,8 +25,7 @@ static PyObject *implement(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *binding = Py_BuildValue("sO", name, function);
     if (!binding)
         return NULL;
-    ji_extern_function *call = strcmp(device, "cpu") == 0 ? call_on_cpu : call_on_device;
-    ji_status status = ji_custom_op_implement(name, device, call, binding);
+    ji_status status = ji_custom_op_implement(name, device, ji_py_call_back, binding);
     if (status != JI_OK)
         Py_DECREF(binding);
     return none_unless_failed(status);

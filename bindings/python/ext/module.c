@@ -63,7 +63,7 @@ static PyObject *count(PyObject *Py_UNUSED(module), PyObject *arguments) {
     int counter = 0;
     if (!PyArg_ParseTuple(arguments, "i", &counter))
         return NULL;
-    return PyLong_FromLongLong(ji_count(NULL, (ji_counter)counter));
+    return PyLong_FromLongLong(ji_counter_value(NULL, (ji_counter)counter));
 }
 
 static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *arguments) {

@@ -78,8 +78,6 @@ ji_program *ji_py_unwrap_program(PyObject *object);
 
 /* Calls a tuple of a name and a function as an extern is called, with or without a run or the GIL.
  * On the CPU it gets NumPy's arrays. */
-ji_status ji_py_call_back(PyObject *binding, void *stream, bool on_cpu, int32_t input_count,
-                          ji_tensor *const *inputs, int32_t output_count,
-                          ji_tensor *const *outputs);
+ji_status ji_py_call_back(void *binding, const ji_extern_call *call);
 
 #endif

@@ -2,8 +2,6 @@
 #include "capsules.h"
 #include "reuse.h"
 
-#include <jitind_ports.h>
-
 typedef struct program_object {
     PyObject base;
     ji_program *program;
@@ -328,14 +326,13 @@ static bool store_results(PyObject *name, PyObject *results, int32_t count,
 
 /* The context is a tuple of a name and a function. An exception stays set on the thread until the
  * run has unwound to launch(). */
-static ji_status call_extern(void *context, int32_t input_count, ji_tensor *const *inputs,
-                             int32_t output_count, ji_tensor *const *outputs) {
+static ji_status call_extern(void *context, const ji_extern_call *call) {
     PyGILState_STATE state = PyGILState_Ensure();
     PyObject *binding = Py_NewRef((PyObject *)context);
-    PyObject *arrays = copy_to_arrays(input_count, inputs);
+    PyObject *arrays = copy_to_arrays(call->input_count, call->inputs);
     PyObject *results = arrays ? PyObject_CallObject(PyTuple_GetItem(binding, 1), arrays) : NULL;
-    bool stored =
-        results && store_results(PyTuple_GetItem(binding, 0), results, output_count, outputs);
+    bool stored = results && store_results(PyTuple_GetItem(binding, 0), results, call->output_count,
+                                           call->outputs);
     Py_XDECREF(results);
     Py_XDECREF(arrays);
     Py_DECREF(binding);
@@ -343,13 +340,13 @@ static ji_status call_extern(void *context, int32_t input_count, ji_tensor *cons
     return stored ? JI_OK : ji_set_error(JI_ERROR_CALLBACK, "a Python function raised");
 }
 
-ji_status ji_py_call_back(PyObject *binding, void *stream, bool on_cpu, int32_t input_count,
-                          ji_tensor *const *inputs, int32_t output_count,
-                          ji_tensor *const *outputs) {
+ji_status ji_py_call_back(void *binding, const ji_extern_call *call) {
     const run *outer = running;
-    const run own = {.spec.stream = stream, .library = outer && !on_cpu ? outer->library : NULL};
+    bool on_cpu = strcmp(call->device, "cpu") == 0;
+    const run own = {.spec.stream = call->stream,
+                     .library = outer && !on_cpu ? outer->library : NULL};
     running = &own;
-    ji_status status = call_extern(binding, input_count, inputs, output_count, outputs);
+    ji_status status = call_extern(binding, call);
     running = outer;
     return status;
 }
@@ -420,7 +417,7 @@ static PyObject *count(PyObject *self, PyObject *arguments) {
     int counter = 0;
     if (!PyArg_ParseTuple(arguments, "i", &counter))
         return NULL;
-    return PyLong_FromLongLong(ji_count(unwrap(self), (ji_counter)counter));
+    return PyLong_FromLongLong(ji_counter_value(unwrap(self), (ji_counter)counter));
 }
 
 bool ji_py_add_program(PyObject *module) {

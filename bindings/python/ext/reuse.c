@@ -1,8 +1,6 @@
 /* Decides which of a program's latest outputs its next call may write to. */
 #include "reuse.h"
 
-#include <jitind_ports.h>
-
 /* The system gives a new thread the id of one that has ended. Needs the GIL. */
 static uint64_t this_thread(void) {
     static uint64_t threads_seen;

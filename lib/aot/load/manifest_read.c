@@ -51,6 +51,7 @@ static ji_port **read_ports(const ji_fields *f, const ji_json *root, const char 
     for (const ji_json *item = list->first; item; item = item->next) {
         const ji_json *shape = ji_field(f, item, "shape", JI_JSON_ARRAY);
         ji_port *port = ports[(*count)++] = JI_NEW(f->arena, ji_port, 1);
+        port->struct_size = sizeof *port;
         port->name = ji_string_field(f, item, "name");
         port->dtype = ji_dtype_of(f, ji_json_find(item, "dtype", JI_JSON_STRING));
         port->rank = shape->count;
