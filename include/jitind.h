@@ -11,15 +11,19 @@
  *
  * Conventions
  * - A failed call returns a status other than JI_OK, or NULL, and ji_last_error() says why.
+ * - Given a NULL handle, a call fails and a getter finds nothing, unless it says what NULL means.
  * - A list is a count followed by a pointer. Lists and strings are copied.
  * - A negative axis counts from the end. Strides are in elements.
  * - Ops give eager PyTorch's answers: its broadcasting, type promotion and edge cases.
- * - One thread at a time builds a graph. Everything else may be called from any thread.
+ * - Any thread may make any call. But no other may use an object while it is being freed, a graph
+ *   while it is being built, a ji_settings while it changes, or a tensor while it is written.
  * - Unless a call says otherwise, it only borrows its arguments, and its caller frees the handle or
  *   the `char *` that it returns, but nothing const. Every *_free function accepts NULL.
  * - Structs begin with their size, and gain fields only at their ends. In one that you fill, set
- *   `struct_size` and leave zero what you do not use.
+ *   `struct_size` and leave zero what you do not use. Enums gain values, so expect unknown ones.
  * - A callback must return: no longjmp or exception may cross the library.
+ * - Names that begin with ji_ or JI_ are jitind's. docs/compatibility.md says what later releases
+ *   keep, docs/limits.md how large things may be, and docs/hosting.md what a host can count on.
  *
  * Other headers: jitind_package.h (ahead-of-time packages), jitind_onnx.h, jitind_npy.h,
  * jitind_custom.h (your own ops), jitind_backend.h and jitind_ir.h (your own devices),
@@ -77,7 +81,8 @@ typedef enum ji_status {
 
 JI_API const char *ji_status_name(ji_status status); /* "shape"; NULL if there is none such */
 
-/* The latest failure on this thread. The text lasts until the thread's next failure. */
+/* The latest failure on this thread, which a success need not clear. The text is never NULL, lasts
+ * until the thread's next call to jitind that fails, and is for people: its wording may change. */
 JI_API const char *ji_last_error(void);
 JI_API ji_status ji_last_status(void);
 
@@ -103,10 +108,11 @@ typedef enum ji_dtype {
     JI_F64 = 13,
 } ji_dtype;
 
-JI_API const char *ji_dtype_name(ji_dtype dtype); /* "f32" */
+JI_API const char *ji_dtype_name(ji_dtype dtype); /* "f32"; "invalid" if there is none such */
 JI_API int64_t ji_dtype_bytes(ji_dtype dtype);    /* 0 if there is no such dtype */
 
-/* A dtype, shape and strides over memory on a device. Handles are reference counted. */
+/* A dtype, shape and strides over memory on a device. Handles are reference counted, and graphs,
+ * programs and sets hold references too, so a tensor may outlive your ji_tensor_free. */
 typedef struct ji_tensor ji_tensor;
 
 /* A contiguous CPU tensor that owns its memory, which starts as zeros. */
@@ -119,7 +125,7 @@ JI_API ji_tensor *ji_tensor_wrap(void *data, ji_dtype dtype, int32_t rank, const
 
 typedef struct ji_tensor_spec {
     size_t struct_size; /* sizeof(ji_tensor_spec) */
-    void *data;         /* NULL to have the device allocate contiguous, uninitialised memory */
+    void *data;         /* NULL, with NULL strides, has the device allocate uninitialised memory */
     ji_dtype dtype;
     int32_t rank;
     const int64_t *shape;
@@ -127,7 +133,7 @@ typedef struct ji_tensor_spec {
     const char *device; /* a backend's name; NULL means "cpu" */
     int32_t device_index;
     bool read_only;
-    void (*release)(void *owner); /* if not NULL, called once the last reference is gone */
+    void (*release)(void *owner); /* if not NULL, called by whoever drops the last reference */
     void *owner;
 } ji_tensor_spec;
 
@@ -137,6 +143,7 @@ JI_API ji_tensor *ji_tensor_create(const ji_tensor_spec *spec);
 JI_API ji_tensor *ji_tensor_retain(ji_tensor *tensor);
 JI_API void ji_tensor_free(ji_tensor *tensor); /* drops one reference */
 
+/* Shape and strides lie in the tensor, so they change when it receives a run's output. */
 JI_API void *ji_tensor_data(const ji_tensor *tensor);
 JI_API ji_dtype ji_tensor_dtype(const ji_tensor *tensor);
 JI_API int32_t ji_tensor_rank(const ji_tensor *tensor);
@@ -187,7 +194,9 @@ JI_API ji_status ji_safetensors_save(const char *path, int32_t count, const char
 
 /* ---- Graphs ----------------------------------------------------------------------------------
  * Errors are sticky: after the first, every builder call does nothing and returns NULL or 0, and
- * ji_graph_status and ji_compile report that first error. So calls chain, and are checked once. */
+ * ji_graph_status and ji_compile report that first error. So calls chain, and are checked once.
+ * A value or a size of another graph's is such an error. libjitind_rt has no graphs: it lacks every
+ * call that takes or gives a ji_graph or a ji_value, and ji_size_is_static. */
 
 typedef struct ji_graph ji_graph;
 typedef const struct ji_node *ji_value; /* lasts as long as its graph */
@@ -607,7 +616,8 @@ JI_API ji_value ji_attention(ji_graph *g, ji_value q, ji_value k, ji_value v, ji
 
 /* ---- Calling the host ------------------------------------------------------------------------ */
 
-/* Its tensors are contiguous and on the run's device, and last only for the call. */
+/* Its tensors are contiguous and on the run's device. They last only for the call, and retaining or
+ * exporting one makes it last no longer. */
 typedef struct ji_extern_call {
     size_t struct_size;
     const char *name;
@@ -643,14 +653,14 @@ JI_API ji_status ji_settings_set(ji_settings *settings, const char *name, const 
 JI_API char *ji_settings_get(const ji_settings *settings, const char *name); /* ji_text_free it */
 
 /* Settings as lines of `name = value`. Reading changes those that the text names, or, if any line
- * is bad, none. After a failed save, a file that was there is whole. */
+ * is bad, none. After a failed save, a file that was there is whole. Not in libjitind_rt. */
 JI_API char *ji_settings_to_text(const ji_settings *settings); /* ji_text_free it */
 JI_API ji_status ji_settings_from_text(ji_settings *settings, const char *text);
 JI_API ji_status ji_settings_save(const ji_settings *settings, const char *path);
 JI_API ji_status ji_settings_load(ji_settings *settings, const char *path);
 
-/* The table of settings, by index. NULL past its end. A kind is "flag", "count", "bytes", "choice"
- * or "text". */
+/* The table of settings, by an index that may differ between releases. NULL past its end. A kind is
+ * "flag", "count", "bytes", "choice" or "text"; take any other as text. */
 JI_API const char *ji_setting_name(int32_t index);
 JI_API const char *ji_setting_help(int32_t index);
 JI_API const char *ji_setting_kind(int32_t index);
@@ -661,7 +671,8 @@ JI_API const char *ji_setting_default(int32_t index);
 typedef struct ji_program ji_program;
 
 /* Makes a program and seals the graph against changes. Code comes with the first run, which
- * specialises it to the inputs; later inputs that miss its guards get another variant. */
+ * specialises it to the inputs; later inputs that miss its guards get another variant. A sealed
+ * graph may be compiled again. Builders fail on it, but leave its status as it is. */
 JI_API ji_program *ji_compile(ji_graph *graph);
 JI_API ji_program *ji_compile_with(ji_graph *graph, const ji_settings *settings);
 JI_API void ji_program_free(ji_program *program); /* no run of it may be in progress */
@@ -688,7 +699,8 @@ typedef struct ji_run_spec {
     bool checked;     /* wait for the device, so that this call reports all of the run's errors */
 
     /* If not NULL, makes the new tensors: contiguous, and on the program's device. `index` is in
-     * the order of declaration. It returns NULL, after ji_set_error, to fail the run. */
+     * the order of declaration. The reference that it returns goes to `outputs`, or is dropped if
+     * the run fails. It returns NULL, after ji_set_error, to fail the run. */
     ji_tensor *(*allocate)(void *context, int32_t index, ji_dtype dtype, int32_t rank,
                            const int64_t *shape);
     void *context;
@@ -697,7 +709,8 @@ typedef struct ji_run_spec {
 JI_API ji_status ji_run_with(ji_program *program, const ji_run_spec *spec);
 
 /* Replaces a weight or a parameter with one of the same dtype and shape. With the same strides it
- * costs no compile. Waits for the runs in progress. */
+ * costs no compile. The program holds a reference, or for a CPU weight on another device a copy.
+ * These three wait for the runs in progress, and fail if they are called from inside one. */
 JI_API ji_status ji_program_bind(ji_program *program, const char *name, ji_tensor *tensor);
 
 /* Replaces every weight and parameter with the set's tensor of its name, or fails and replaces
@@ -751,7 +764,8 @@ JI_API int32_t ji_program_output_count(const ji_program *program);
 JI_API const char *ji_program_input_name(const ji_program *program, int32_t index);
 JI_API const char *ji_program_output_name(const ji_program *program, int32_t index);
 
-/* Has a program's next variants take any sizes and strides, as they do after a few recompiles. */
+/* Has a program's next variants take any sizes and strides, as they do after a few recompiles.
+ * Not in libjitind_rt. */
 JI_API ji_status ji_program_generalize(ji_program *program);
 
 /* Variants are numbered as they were made. Their texts last as long as the program. */
@@ -769,7 +783,7 @@ typedef enum ji_counter {
     JI_COUNTER_EXTERN_CALLS = 6, /* calls to the host's functions */
 } ji_counter;
 
-/* A program's count, or with NULL the whole process's. */
+/* A program's count, or with NULL the whole process's. 0 if there is no such counter. */
 JI_API int64_t ji_counter_value(const ji_program *program, ji_counter counter);
 
 /* Evaluates a graph slowly, in float64, sharing no lowering with the compiler: an oracle for tests.
@@ -796,7 +810,8 @@ typedef struct ji_host {
                          void *argument);
 } ji_host;
 
-/* Call it while no other thread is in jitind, and change allocators only while no object lives. */
+/* Replaces all of the last host's functions; NULL brings back the defaults. Call it while no other
+ * thread is in jitind, and change allocators only while no object lives. */
 JI_API ji_status ji_set_host(const ji_host *host);
 
 #ifdef __cplusplus

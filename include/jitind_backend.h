@@ -96,7 +96,8 @@ typedef struct ji_backend {
 /* The table must last, unchanged, as long as the process. A name can be registered once. */
 JI_API ji_status ji_backend_register(const ji_backend *backend);
 
-/* The very table that was registered, or NULL. It may be an older one: mind its `struct_size`. */
+/* The very table that was registered, or NULL. Its `struct_size` may be less or more than yours, so
+ * call what lies within it, and give a copy a `struct_size` of its own. */
 JI_API const ji_backend *ji_backend_find(const char *name);
 
 /* The registered backends, by index. NULL past the last. */
@@ -106,7 +107,7 @@ JI_API const char *ji_backend_name(int32_t index);
 
 /* Loads a shared library for good, calls its ji_plugin_init, and adds its absolute path to the
  * process's "plugins" setting. Loading it again does nothing. A plug-in is native code, to be
- * trusted like any other library. */
+ * trusted like any other library. Not in libjitind_rt. */
 JI_API ji_status ji_plugin_load(const char *path);
 
 /* What a plug-in defines, to register its devices and ops. It need not be linked to jitind. */

@@ -3,7 +3,9 @@
  * An expression is scalar C, which is compiled into the kernels and runs with the process's rights.
  * Its operands are x, y and z, or x0, x1 and so on. Each has its dtype's C type, or float for a
  * 16-bit float. The functions and constants of <math.h> are at hand. A run whose expression does
- * not compile fails with JI_ERROR_COMPILE. */
+ * not compile fails with JI_ERROR_COMPILE.
+ *
+ * Of these calls, libjitind_rt has only ji_custom_op_register and ji_custom_op_implement. */
 #ifndef JITIND_CUSTOM_H
 #define JITIND_CUSTOM_H
 
@@ -50,7 +52,8 @@ typedef struct ji_custom_op {
 /* Copies the op, which lasts as long as the process. A name can be registered once. */
 JI_API ji_status ji_custom_op_register(const ji_custom_op *op);
 
-/* Gives a registered op its function for a device, in place of any that it had. */
+/* Gives a registered op its function for a device, in place of any that it had. It does not wait
+ * for runs, so those in progress may still use the old function and its context. */
 JI_API ji_status ji_custom_op_implement(const char *name, const char *device,
                                         ji_extern_function *function, void *context);
 

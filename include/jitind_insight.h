@@ -25,8 +25,8 @@ JI_API ji_profile *ji_profile_new(void);
 JI_API void ji_profile_free(ji_profile *profile); /* stops it first */
 
 /* Records the runs of one program, or with NULL of every program, on all threads. Such a run waits
- * for each of its kernels. Profiles may overlap, and one that is started again adds to what it has.
- * Stopping fails with JI_ERROR_MEMORY if something could not be recorded. */
+ * for each of its kernels. Profiles may overlap, and one that is stopped and started again adds to
+ * what it has. Stopping fails with JI_ERROR_MEMORY if something could not be recorded. */
 JI_API ji_status ji_profile_start(ji_profile *profile, ji_program *program);
 JI_API ji_status ji_profile_stop(ji_profile *profile);
 
@@ -48,7 +48,8 @@ typedef struct ji_profile_row {
     double flops; /* floating-point operations in all the calls */
 } ji_profile_row;
 
-/* Rows are in the order of their first launch. Set `struct_size` before asking for one. */
+/* Rows are in the order of their first launch. Set `struct_size` before asking for one: no more is
+ * written than that, and it comes back as how much was. */
 JI_API int32_t ji_profile_count(const ji_profile *profile);
 JI_API ji_status ji_profile_get(const ji_profile *profile, int32_t index, ji_profile_row *row);
 JI_API int64_t ji_profile_runs(const ji_profile *profile); /* that succeeded */

@@ -2,7 +2,7 @@
  *
  * Every struct that jitind hands out here is read-only, and lasts until the backend's function
  * returns. Fields and enumerators are only ever appended, and a backend meets a new form only once
- * it asks for the feature. docs/backends.md gives each op's meaning. */
+ * it asks for the feature. docs/backends.md gives each op's meaning. Not in libjitind_rt. */
 #ifndef JITIND_IR_H
 #define JITIND_IR_H
 

@@ -1,4 +1,4 @@
-/* NumPy's .npy files, which hold one tensor each. */
+/* NumPy's .npy files, which hold one tensor each. Not in libjitind_rt. */
 #ifndef JITIND_NPY_H
 #define JITIND_NPY_H
 

@@ -3,7 +3,7 @@
  *     ji_graph *g = ji_onnx_load("model.onnx", NULL);
  *     ji_program *p = ji_compile(g);
  *
- * Inputs and outputs have the model's names and order. See docs/onnx.md. */
+ * Inputs and outputs have the model's names and order. See docs/onnx.md. Not in libjitind_rt. */
 #ifndef JITIND_ONNX_H
 #define JITIND_ONNX_H
 

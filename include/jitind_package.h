@@ -42,7 +42,8 @@ typedef struct ji_package_spec {
     void *context;
 } ji_package_spec;
 
-/* Compiles the graph and writes the package. After a failure, files that were there are whole. */
+/* Compiles the graph and writes the package. `spec` may be NULL. After a failure, files that were
+ * there are whole. */
 JI_API ji_status ji_package_save(const ji_graph *graph, const char *path,
                                  const ji_package_spec *spec);
 
@@ -50,7 +51,8 @@ JI_API ji_status ji_package_save(const ji_graph *graph, const char *path,
 
 typedef struct ji_package ji_package;
 
-/* Checks the version and the checksums. None of the package's code is loaded. */
+/* Checks the version and the checksums. None of the package's code is loaded. The file is mapped:
+ * do not write to it while the package lives, or a program or a tensor that has its weights. */
 JI_API ji_package *ji_package_open(const char *path);
 JI_API ji_package *ji_package_from_memory(const void *data, size_t bytes); /* copies it */
 JI_API void ji_package_free(ji_package *package); /* programs loaded from it stay valid */
@@ -75,7 +77,7 @@ JI_API ji_safetensors *ji_package_weights(ji_package *package);
 JI_API ji_program *ji_package_load(ji_package *package, ji_safetensors *weights,
                                    const ji_settings *settings);
 
-/* Opens and loads. `weights_path` may be NULL. */
+/* Opens and loads, with the weights in a safetensors file, or with NULL the package's own. */
 JI_API ji_program *ji_program_load(const char *path, const char *weights_path);
 
 /* The package's graph, to compile or to package again. It holds the given weights, or with NULL

@@ -1,7 +1,8 @@
 /* Repros: failed runs, kept in folders, that can be replayed and shrunk. See docs/debugging.md.
  *
  * The setting "repro" has programs write the folders. A folder names plug-ins and holds overrides,
- * so trust it as you would a program. One thread at a time uses a ji_repro. */
+ * so trust it as you would a program. One thread at a time uses a ji_repro.
+ * None of this is in libjitind_rt. */
 #ifndef JITIND_REPRO_H
 #define JITIND_REPRO_H
 
