@@ -62,6 +62,31 @@ TEST(graph_text_may_be_untidy) {
                GRAPH("  %0 = input \"#\" [i8, false, 1, 6]\n"));
 }
 
+/* The sample, with each of one character replaced. */
+static ji_graph *sample_with(char old, const char *new) {
+    char text[8 * sizeof sample];
+    char *end = text;
+    for (const char *c = sample; *c; c++)
+        end = stpcpy(end, *c == old ? new : (char[]){*c, '\0'});
+    return ji_graph_from_text(text);
+}
+
+TEST(graph_text_takes_any_line_ends_and_blanks) {
+    static const char *const ends[] = {"\r\n", "\r", "\r\r\n", " \t\n\n", "\n\xef\xbb\xbf"};
+    static const char *const blanks[] = {"  ", "\t", "\xc2\xa0", "\xe2\x80\x8b "};
+    for (int32_t i = 0; i < JI_COUNT(ends); i++)
+        check_text(sample_with('\n', ends[i]), sample);
+    for (int32_t i = 0; i < JI_COUNT(blanks); i++)
+        check_text(sample_with(' ', blanks[i]), sample);
+    CHECK(!ji_graph_from_text("jitind graph 1\r\nmain {\r\r\n?"));
+    CHECK_ERROR(ji_last_status(), JI_ERROR_FORMAT, "line 4:");
+}
+
+TEST(graph_text_of_a_later_version_is_called_too_new) {
+    CHECK(!ji_graph_from_text("jitind graph 2 with more\nthat this cannot read"));
+    CHECK_ERROR(ji_last_status(), JI_ERROR_UNSUPPORTED, "too new: it is in version 2");
+}
+
 TEST(graph_text_keeps_every_bit) {
     const double reals[] = {-0.0, 0.1,  5e-324, -INFINITY,
                             NAN,  -NAN, 1e300,  ji_real_of_bits(0x7ff0000000000123)};
@@ -137,7 +162,7 @@ TEST(graph_text_writes_shared_sizes_once) {
 TEST(graph_text_errors_name_the_line) {
     static const char *const cases[][2] = {
         {"", "line 1: the text ends"},
-        {"jitind graph 2\n", "version 2"},
+        {"jitind graph 0\n", "versions start at 1"},
         {"jitind graph 1\nmain {\n", "ends where \"}\" is due"},
         {GRAPH("") "more", "line 4: expected the end of the text"},
         {GRAPH("\n%0 = frob\n"), "line 4: no op is named \"frob\""},
@@ -173,7 +198,7 @@ TEST(graph_text_with_any_typo_loads_or_is_refused) {
             ji_graph *g = ji_graph_from_text(text);
             if (g)
                 ji_graph_free(reloaded(g));
-            else
+            else if (!strstr(ji_last_error(), "too new"))
                 CHECK_ERROR(ji_last_status(), JI_ERROR_FORMAT, "line ");
         }
     }

@@ -79,7 +79,8 @@ TEST(settings_text_with_a_bad_line_changes_nothing) {
         {"dump = 'a' b", JI_ERROR_FORMAT, "'b' follows"},
         {"dump = \xe2\x80\x9cx\xe2\x80\x9d", JI_ERROR_FORMAT, "curly quotes"},
         {"threads = 8", JI_ERROR_FORMAT, "already set on line 1"},
-        {"jitind settings 2", JI_ERROR_FORMAT, "version '2'"},
+        {"jitind settings 2", JI_ERROR_UNSUPPORTED, "version '2'"},
+        {"jitind  settings\tone", JI_ERROR_FORMAT, "version 'one'"},
     };
     CHECK_OK(ji_settings_set(NULL, "threads", "3"));
     for (int i = 0; i < JI_COUNT(cases); i++) {

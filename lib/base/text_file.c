@@ -1,4 +1,4 @@
-/* Saving and loading whole files of text. */
+/* Saving and loading whole files of text, and taking them apart as editors leave them. */
 #include "base/text_file.h"
 
 #include <string.h>
@@ -32,4 +32,29 @@ char *ji_load_text(const char *path) {
         memcpy(text, file.data, file.bytes);
     ji_mapping_close(file);
     return text;
+}
+
+char *ji_cut_line(char **rest) {
+    char *line = *rest;
+    char *end = line + strcspn(line, "\r\n");
+    *rest = *end ? end + 1 + (end[0] == '\r' && end[1] == '\n') : NULL;
+    *end = '\0';
+    return line;
+}
+
+static size_t wide_blank_bytes(const char *text) {
+    static const char *const blanks[] = {"\xef\xbb\xbf", "\xc2\xa0", "\xe2\x80\x8b"};
+    for (int32_t i = 0; i < JI_COUNT(blanks) && (unsigned char)*text >= 0x80; i++)
+        if (strncmp(text, blanks[i], strlen(blanks[i])) == 0)
+            return strlen(blanks[i]);
+    return 0;
+}
+
+size_t ji_count_blanks(const char *text) {
+    size_t count = 0;
+    for (size_t more = 1; more; count += more) {
+        char c = text[count];
+        more = c == ' ' || c == '\t' || c == '\r' || c == '\n' ? 1 : wide_blank_bytes(text + count);
+    }
+    return count;
 }

@@ -1,6 +1,7 @@
 /* Reads a graph's saved form. Each line is appended as a call, so the type rules check it. */
 #include <string.h>
 
+#include "base/text_file.h"
 #include "ir/build.h"
 #include "ir/infer.h"
 #include "tensor/tensor.h"
@@ -36,11 +37,8 @@ static void end_line(reader *r) {
 /* Moves to the next line that holds more than blanks and a comment, if there is one. */
 static bool next_line(reader *r) {
     while (r->rest) {
-        r->parser.text = r->parser.at = r->rest;
+        r->parser.text = r->parser.at = ji_cut_line(&r->rest);
         r->line_number++;
-        r->rest = strchr(r->rest, '\n');
-        if (r->rest)
-            *r->rest++ = '\0';
         if (!at_line_end(r))
             return true;
     }
@@ -229,12 +227,16 @@ static void read_statement(reader *r) {
 
 static void read_heading(reader *r) {
     need_line(r, "\"jitind graph\"");
-    ji_parse_expect(&r->parser, "jitind graph");
+    if (!ji_parse_accept(&r->parser, "jitind") || !ji_parse_accept(&r->parser, "graph"))
+        ji_parse_fail(&r->parser, "expected 'jitind graph'");
     int64_t version = ji_parse_integer(&r->parser);
-    if (version != JI_GRAPH_VERSION)
-        ji_throw(arena_of(r), JI_ERROR_FORMAT,
-                 "the format is version %lld, but this is for version %d", (long long)version,
-                 JI_GRAPH_VERSION);
+    if (version < 1)
+        ji_parse_fail(&r->parser, "versions start at 1");
+    if (version > JI_GRAPH_VERSION)
+        ji_throw(arena_of(r), JI_ERROR_UNSUPPORTED,
+                 "the graph is too new: it is in version %lld of the format, and jitind " JI_VERSION
+                 " reads up to version %d",
+                 (long long)version, JI_GRAPH_VERSION);
     end_line(r);
 }
 
@@ -259,12 +261,13 @@ ji_graph *ji_graph_from_text(const char *text) {
         ji_fail(JI_ERROR_ARGUMENT, "the text of a graph is NULL");
         return NULL;
     }
-    char *lines = ji_copy_string(strncmp(text, "\xef\xbb\xbf", 3) == 0 ? text + 3 : text);
+    char *lines = ji_copy_string(text);
     ji_graph *g = lines ? ji_graph_new() : NULL;
     reader r = {.parser = {.g = g, .failure = JI_ERROR_FORMAT, .read_reference = read_reference},
                 .rest = lines};
     if (g && !ji_graph_try(g, read_graph, &r)) {
-        ji_fail(g->status == JI_ERROR_MEMORY ? JI_ERROR_MEMORY : JI_ERROR_FORMAT, "line %lld: %s",
+        bool may_be_sound = g->status == JI_ERROR_MEMORY || g->status == JI_ERROR_UNSUPPORTED;
+        ji_fail(may_be_sound ? g->status : JI_ERROR_FORMAT, "line %lld: %s",
                 (long long)r.line_number, g->error);
         ji_graph_free(g);
         g = NULL;

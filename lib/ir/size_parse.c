@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text_file.h"
 #include "ir/build.h"
 
 enum {
@@ -31,7 +32,7 @@ void ji_parse_fail(const ji_size_parser *parser, const char *format, ...) {
 }
 
 char ji_parse_peek(ji_size_parser *parser) {
-    parser->at += strspn(parser->at, " \t\r\n");
+    parser->at += ji_count_blanks(parser->at);
     return *parser->at;
 }
 
@@ -52,7 +53,7 @@ const char *ji_parse_word(ji_size_parser *parser) {
     if (!is_letter(ji_parse_peek(parser)))
         return "";
     const char *start = parser->at;
-    while (is_letter(*parser->at) || is_digit(*parser->at))
+    while ((is_letter(*parser->at) || is_digit(*parser->at)) && !ji_count_blanks(parser->at))
         parser->at++;
     return ji_format(&parser->g->arena, "%.*s", (int)(parser->at - start), start);
 }
@@ -216,7 +217,7 @@ static ji_expr read_comparison(ji_size_parser *parser) {
 }
 
 ji_expr ji_parse_size(ji_size_parser *parser) {
-    if (++parser->depth > MAX_NESTING)
+    if (parser->depth++ > MAX_NESTING)
         ji_parse_fail(parser, "brackets nest more than %d deep", MAX_NESTING);
     ji_expr e = read_comparison(parser);
     parser->depth--;

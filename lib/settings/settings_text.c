@@ -5,7 +5,6 @@
 #include "base/text_file.h"
 #include "settings/settings_table.h"
 
-#define HEADING "jitind settings"
 #define VERSION "1"
 
 /* The letters that may follow a backslash, and the bytes that they stand for. */
@@ -41,7 +40,7 @@ typedef struct writer {
 
 static void print_settings(void *context) {
     writer *w = context;
-    ji_print(&w->text, HEADING " " VERSION "\n");
+    ji_print(&w->text, "jitind settings " VERSION "\n");
     for (int32_t i = 0; ji_setting_name(i); i++) {
         char value[JI_LIST_CAPACITY];
         ji_setting_write(w->settings, i, value);
@@ -86,16 +85,8 @@ static bool starts_with(const char *text, const char *start) {
     return strncmp(text, start, strlen(start)) == 0;
 }
 
-/* Editors leave byte-order marks, and pasted text brings no-break and zero-width spaces. */
 static char *skip_blanks(char *text) {
-    static const char *const blanks[] = {" ", "\t", "\xef\xbb\xbf", "\xc2\xa0", "\xe2\x80\x8b"};
-    for (int32_t i = 0; i < JI_COUNT(blanks); i++) {
-        if (starts_with(text, blanks[i])) {
-            text += strlen(blanks[i]);
-            i = -1;
-        }
-    }
-    return text;
+    return text + ji_count_blanks(text);
 }
 
 /* Without its comment, which starts at a # that follows a blank, and without outer blanks. */
@@ -151,15 +142,25 @@ static char *read_value(reader *r, char *text) {
     return value;
 }
 
+/* What follows the word and any blanks, or NULL if the text does not start with that word. */
+static char *after_word(char *text, const char *word) {
+    return text && starts_with(text, word) ? skip_blanks(text + strlen(word)) : NULL;
+}
+
+static void check_version(reader *r, const char *version) {
+    bool is_later = *version >= '1' && !version[strspn(version, "0123456789")];
+    if (strcmp(version, VERSION) != 0)
+        ji_throw(&r->arena, is_later ? JI_ERROR_UNSUPPORTED : JI_ERROR_FORMAT,
+                 "the settings have version '%s', but this jitind reads " VERSION, version);
+}
+
 static void read_line(reader *r, char *line) {
     line = skip_blanks(line);
     if (!*line || *line == '#')
         return;
-    if (starts_with(line, HEADING)) {
-        const char *version = bare(line + strlen(HEADING));
-        if (strcmp(version, VERSION) != 0)
-            ji_throw(&r->arena, JI_ERROR_FORMAT,
-                     "the settings have version '%s', but this jitind reads " VERSION, version);
+    char *version = after_word(after_word(line, "jitind"), "settings");
+    if (version) {
+        check_version(r, bare(version));
         return;
     }
     char *equals = line + strcspn(line, "=#");
@@ -180,13 +181,8 @@ static void read_line(reader *r, char *line) {
 static void read_lines(void *context) {
     reader *r = context;
     r->values = JI_NEW(&r->arena, ji_settings, 1);
-    for (char *line = ji_arena_copy(&r->arena, r->text, strlen(r->text) + 1, 1); *line; r->line++) {
-        char *end = line + strcspn(line, "\r\n");
-        char *next = end + (starts_with(end, "\r\n") ? 2 : *end != '\0');
-        *end = '\0';
-        read_line(r, line);
-        line = next;
-    }
+    for (char *rest = ji_arena_copy(&r->arena, r->text, strlen(r->text) + 1, 1); rest; r->line++)
+        read_line(r, ji_cut_line(&rest));
 }
 
 ji_status ji_settings_from_text(ji_settings *settings, const char *text) {
