@@ -52,6 +52,13 @@ def test_jit_has_numbers_large_constants_updates_and_scalar_results():
     np.testing.assert_array_equal(x, expected)
 
 
+def test_an_update_that_is_copied_back_counts_a_version():
+    torch = pytest.importorskip("torch", minversion="2.10")
+    x = torch.ones(3)
+    jitind.jit(lambda x: np.negative(x, out=x), device="extension")(x)
+    assert (x.tolist(), x._version) == ([-1, -1, -1], 1)
+
+
 def test_a_bad_index_is_reported():
     with pytest.raises(jitind.OutOfRangeError, match="index 7"):
         jitind.jit(lambda x, i: x[i], device="scalar")(np.ones(3), np.array([7]))

@@ -121,6 +121,35 @@ def test_torch_tensors():
     assert torch.is_tensor(program(np.ones(2, np.float32))[0])
 
 
+def add_in_place(x, step):
+    x += step
+
+
+def compile_add_in_place():
+    g = jitind.Graph()
+    x = g.input("x", jitind.f32, "n")
+    g.update(x, x + g.input("step", jitind.f32, "n"))
+    return g.compile()
+
+
+@pytest.mark.parametrize("make", [compile_add_in_place, lambda: jitind.jit(add_in_place)])
+def test_autograd_notices_an_update(make):
+    torch = pytest.importorskip("torch", minversion="2.10")
+    update, w = make(), torch.ones(4, requires_grad=True)
+    x, step = torch.ones(4), torch.ones(4)
+    stale, sound = (w * x).sum(), (w * step).sum()
+    update(x[2:], step[2:])
+    assert (x.tolist(), x._version, step._version) == ([1, 1, 2, 2], 1, 0)
+    sound.backward()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        stale.backward()
+    with torch.inference_mode():
+        unversioned = torch.ones(4)
+    update(unversioned, step)
+    update(jitind.Tensor(unversioned), step)
+    assert unversioned.tolist() == [3] * 4
+
+
 @pytest.mark.parametrize(
     ("inputs", "error", "message"),
     [

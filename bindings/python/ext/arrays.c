@@ -232,6 +232,26 @@ bool ji_py_to_tensors(PyObject *tuple, int32_t count, ji_tensor **tensors) {
     return true;
 }
 
+bool ji_py_count_updates(const ji_ports *ports, PyObject *inputs) {
+    static PyObject *count_writes;
+    if (PyTuple_Size(inputs) != ports->input_count)
+        return true; /* the run will refuse them */
+    PyObject *updated = PyList_New(0);
+    for (int32_t i = 0; updated && i < ports->input_count; i++) {
+        PyObject *input = PyTuple_GetItem(inputs, i);
+        if (ports->inputs[i]->is_updated && !PyObject_CheckBuffer(input) &&
+            PyList_Append(updated, input) < 0)
+            Py_CLEAR(updated);
+    }
+    if (updated && PyList_Size(updated) > 0) {
+        count_writes = count_writes ? count_writes : ji_py_import("jitind.devices", "count_writes");
+        if (count_writes)
+            Py_XDECREF(PyObject_CallFunctionObjArgs(count_writes, updated, NULL));
+    }
+    Py_XDECREF(updated);
+    return !PyErr_Occurred();
+}
+
 /* ---- To arrays */
 
 PyObject *ji_py_to_array(ji_tensor *tensor, const ji_py_exchange *library) {

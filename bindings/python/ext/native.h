@@ -43,6 +43,9 @@ ji_tensor *ji_py_to_tensor(PyObject *object);
  * failure. */
 bool ji_py_to_tensors(PyObject *tuple, int32_t count, ji_tensor **tensors);
 
+/* Tells PyTorch that those of its tensors which a run updates are about to change. */
+bool ji_py_count_updates(const ji_ports *ports, PyObject *inputs);
+
 /* Whether a PyTorch tensor of floats with this layout is negated lazily. Sets no exception. */
 bool ji_py_is_negated(PyObject *object, int32_t rank, const int64_t *shape, const int64_t *strides);
 

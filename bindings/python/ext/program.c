@@ -13,6 +13,7 @@ typedef struct program_object {
     const ji_py_exchange *makers_library;
     PyObject *makers[JI_F64 + 1];
 
+    bool has_updates;
     bool reuses_outputs;
     ji_py_kept kept;
 } program_object;
@@ -61,6 +62,9 @@ PyObject *ji_py_wrap_program(PyTypeObject *type, ji_program *program) {
     self->program = program;
     self->gpu =
         strcmp(ji_program_device(program), "cuda") == 0 ? ji_program_device_index(program) : -1;
+    const ji_ports *ports = ji_program_ports(program);
+    for (int32_t i = 0; i < ports->input_count; i++)
+        self->has_updates |= ports->inputs[i]->is_updated;
     return (PyObject *)self;
 }
 
@@ -198,8 +202,11 @@ static bool take_arrays(const run *r) {
     return true;
 }
 
-static bool launch(run *r) {
+static bool launch(run *r, PyObject *inputs) {
     program_object *self = r->self;
+    /* Beforehand, since a run that fails may have written some of them. */
+    if (self->has_updates && !ji_py_count_updates(ji_program_ports(self->program), inputs))
+        return false;
     bool has_stream = self->gpu >= 0 && r->library;
     if (has_stream && r->library->current_stream(kDLCUDA, self->gpu, &r->spec.stream) != 0)
         return false;
@@ -236,8 +243,8 @@ static PyObject *call(PyObject *self, PyObject *inputs, PyObject *keywords) {
     r.spares = r.spec.outputs + r.spec.output_count;
     r.arrays = PyTuple_New(r.spec.output_count);
     choose_library(&r, inputs);
-    if (r.arrays &&
-        !(ji_py_to_tensors(inputs, r.spec.input_count, tensors) && launch(&r) && take_arrays(&r)))
+    if (r.arrays && !(ji_py_to_tensors(inputs, r.spec.input_count, tensors) && launch(&r, inputs) &&
+                      take_arrays(&r)))
         Py_CLEAR(r.arrays);
     for (int32_t i = 0; i < count; i++)
         ji_tensor_free(tensors[i]);

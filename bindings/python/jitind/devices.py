@@ -1,8 +1,8 @@
-"""Plug-ins, copies between devices, waiting for a GPU, and making PyTorch's tensors on one."""
+"""Plug-ins, copies between devices, waiting for a GPU, and what runs need of PyTorch."""
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from jitind import _devices, _native
@@ -38,6 +38,13 @@ def synchronize(device_index: int = 0, stream: int | None = None) -> None:
     if stream is None and torch and torch.cuda.is_initialized():
         stream = torch.cuda.current_stream(device_index).cuda_stream
     _native.synchronize("cuda", device_index, stream or 0)
+
+
+def count_writes(arrays: Iterable[object]) -> None:
+    """Counts a version on each torch tensor, which is how autograd notices a write."""
+    torch = sys.modules.get("torch")
+    if torch:
+        torch.autograd.graph.increment_version([x for x in arrays if isinstance(x, torch.Tensor)])
 
 
 def output_maker(array_type: type, dtype: int, device_index: int) -> Callable[..., Any] | None:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jitind import _devices
+from jitind.devices import count_writes
 from jitind.dtypes import DTypeLike
 from jitind.graph import Graph
 from jitind.program import Program
@@ -62,6 +63,7 @@ class StagedProgram(Program):
         outputs = super().__call__(*staged)
         for i in self.updated:
             if staged[i] is not inputs[i]:
+                count_writes([inputs[i]])
                 _devices.copy_into(inputs[i], staged[i])
         if any(staged[i] is inputs[i] for i in self.arrays):
             return outputs
