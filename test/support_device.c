@@ -7,6 +7,7 @@
 #include "backend_cpu/toolchain.h"
 #include "backend_cuda/backend.h"
 #include "backend_cuda/nvrtc.h"
+#include "codegen/unit.h"
 #include "compile.h"
 #include "support.h"
 
@@ -257,11 +258,25 @@ JI_UNUSED static ji_status refuse_to_compile(JI_UNUSED const ji_settings *settin
     return ji_set_error(JI_ERROR_CALLBACK, "it was generated");
 }
 
+/* Weights are prepared apart from any run, when no size has a value. */
+static ji_status generate_and_inspect(const ji_settings *settings, ji_module *module) {
+    ji_status status = ji_backend_cuda.generate(settings, module);
+    for (int32_t i = 0; status == JI_OK && i < module->tasks.count; i++) {
+        const ji_task *task = &module->tasks.items[i];
+        bool is_fixed = ji_is_constant(task->pieces) && ji_is_constant(task->threads);
+        for (int32_t j = 0; j < task->sizes.count; j++)
+            is_fixed = is_fixed && ji_is_constant(task->sizes.items[j]);
+        if (task->frozen && !is_fixed)
+            FAIL("%s prepares weights, but depends on a run's sizes", task->entry);
+    }
+    return status;
+}
+
 void test_compile_for_gpu(ji_graph *graph, ji_tensor *const *inputs, int32_t architecture) {
     ji_backend hybrid = ji_backend_cpu;
     hybrid.features = ji_backend_cuda.features;
     hybrid.identify = ji_backend_cuda.identify;
-    hybrid.generate = ji_backend_cuda.generate;
+    hybrid.generate = generate_and_inspect;
     hybrid.compile = ji_backend_cuda.compile;
 #ifdef __SANITIZE_ADDRESS__
     hybrid.compile = refuse_to_compile;

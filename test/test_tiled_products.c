@@ -330,6 +330,27 @@ static void dynamic_queries(sample *s, int32_t variant) {
     check(s, ji_attention(s->g, q, cache, cache, NULL, JI_CAUSAL_END, NAN));
 }
 
+/* A mask that is a weight is sorted ahead, though each run chooses its template... */
+static void frozen_mask(sample *s, int32_t variant) {
+    s->values.grid = 0;
+    s->tolerance = (test_tolerance){.units = 64, .magnitude = 0.25};
+    ji_value q = SIZED("2, q, 32", 2, variant ? 5 : 150, 32);
+    ji_value cache = INPUT(2, 200, 32);
+    ji_value mask = ji_gt(s->g, weight(s, JI_LIST(200)), ji_int(s->g, 0));
+    check(s, ji_attention(s->g, q, cache, cache, mask, JI_CAUSAL_NONE, NAN));
+}
+
+/* ...but not if each run says how much of it counts, even within one row of words. */
+static void cut_mask(sample *s, int32_t variant) {
+    s->values.grid = 0;
+    s->tolerance = (test_tolerance){.units = 64, .magnitude = 0.25};
+    ji_size keys = ji_dim(s->g, "k", 1, 128);
+    ji_value q = INPUT(8, 150, 32);
+    ji_value cache = SIZED("8, k, 32", 8, variant ? 128 : 70, 32);
+    ji_value mask = ji_narrow(s->g, weight(s, JI_LIST(150, 128)), 1, 0, keys);
+    check(s, ji_attention(s->g, q, cache, cache, mask, JI_CAUSAL_NONE, NAN));
+}
+
 /* ---- The table */
 
 enum {
@@ -340,13 +361,16 @@ enum {
 };
 
 #define FAMILY(build, variants, arithmetics)                                                       \
-    { #build, build, variants, arithmetics }
+    { #build, build, variants, arithmetics, false }
+#define STREAMED_FAMILY(build, variants, arithmetics)                                              \
+    { #build, build, variants, arithmetics, true }
 
 static const struct family {
     const char *name;
     void (*build)(sample *s, int32_t variant);
     int32_t variants;
     int32_t arithmetics;
+    bool is_for_hopper; /* what it is about happens only there */
 } families[] = {
     FAMILY(tiling, 23, BF16),
     FAMILY(tiling, 11, TF32),
@@ -371,6 +395,8 @@ static const struct family {
     FAMILY(attention, 5, BF16),
     FAMILY(layers, 2, F16),
     FAMILY(dynamic_queries, 2, BF16 | F32),
+    STREAMED_FAMILY(frozen_mask, 2, F16),
+    STREAMED_FAMILY(cut_mask, 2, F16),
 };
 
 typedef struct product_case {
@@ -421,6 +447,7 @@ TEST_TABLE(tiled_products) {
             for (c.variant = 0; c.variant < c.family->variants; c.variant++)
                 add_case(c);
         }
-        add_case((product_case){c.family, 0, c.arithmetic, i % 2 ? 80 : 90});
+        int32_t architecture = c.family->is_for_hopper || i % 2 == 0 ? 90 : 80;
+        add_case((product_case){c.family, 0, c.arithmetic, architecture});
     }
 }

@@ -53,7 +53,7 @@ const ji_kernel *ji_stage_operand(ji_generator *g, const ji_kernel *k, int32_t i
 int32_t ji_find_regimes(ji_loops *l, const ji_kernel *k, int32_t count, const int64_t *limits,
                         ji_regime *regimes);
 
-/* Launches the tasks from `first` on only where the condition holds. */
+/* Launches the tasks from `first` on only where the condition holds. Frozen ones serve all runs. */
 void ji_restrict_tasks(ji_generator *g, int32_t first, ji_expr condition);
 
 ji_expr ji_count_tiles(ji_loops *l, const ji_kernel *k, int32_t rows, int32_t cols);

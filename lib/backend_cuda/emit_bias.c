@@ -143,7 +143,7 @@ ji_sorted_bias ji_sort_bias(ji_generator *g, const ji_kernel *k, ji_expr conditi
     ji_expr shape[] = {ji_axes_extent(l, rows), ji_expr_mul(x, padded, ROW_KEYS / WORD_KEYS)};
     ji_expr queries =
         ji_expr_mul(x, ji_role_extent(l, k, JI_ROLE_OUTER), ji_role_extent(l, k, JI_ROLE_ROW));
-    bool is_fixed = ji_is_constant(shape[0]) && ji_is_constant(shape[1]);
+    bool is_fixed = ji_is_constant(shape[0]) && ji_is_constant(keys.items[0].extent);
     bool ahead = is_fixed && ji_scalars_are_frozen(x, ji_scalar_closure(l, product->operands[3]));
     if (!ahead && ji_expr_estimate(x, queries) / LEAST_HEADS < ji_expr_estimate(x, shape[0]))
         return (ji_sorted_bias){0};

@@ -206,7 +206,8 @@ int32_t ji_find_regimes(ji_loops *l, const ji_kernel *k, int32_t count, const in
 void ji_restrict_tasks(ji_generator *g, int32_t first, ji_expr condition) {
     for (int32_t i = first; i < g->module->tasks.count; i++) {
         ji_task *task = &g->module->tasks.items[i];
-        task->pieces = ji_expr_select(g->l->x, condition, task->pieces, 0);
+        if (!task->frozen)
+            task->pieces = ji_expr_select(g->l->x, condition, task->pieces, 0);
     }
 }
 
