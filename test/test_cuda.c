@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <time.h>
 
+#include "backend_cuda/batch.h"
 #include "backend_cuda/gpu.h"
 #include "support.h"
 #include "support_device.h"
@@ -241,6 +242,33 @@ TEST(cuda_a_workspace_that_changes_streams_waits_its_turn) {
     free_subject(s);
 }
 
+static ji_status leave_work_running(void *status, const ji_extern_call *given) {
+    close_gate(given->stream);
+    return *(ji_status *)status;
+}
+
+/* No launch follows the call, whether it fails or not. */
+TEST(cuda_memory_outlasts_the_work_that_a_host_function_leaves) {
+    enter_context();
+    ji_graph *g = ji_graph_new();
+    ji_value x = ji_neg(g, ji_input(g, "x", JI_F32, "n, 24"));
+    ji_output(g, "y", ji_extern_result(g, ji_extern(g, "f", 1, &x), JI_F32, JI_LIST(24)));
+    subject s = compile(g);
+    int (*query)(cu_stream) = (int (*)(cu_stream))driver_function("cuStreamQuery");
+    ji_status statuses[] = {JI_OK, JI_ERROR_CALLBACK};
+    for (int32_t i = 0; i < JI_COUNT(statuses); i++) {
+        CHECK_OK(ji_program_bind_extern(s.program, "f", leave_work_running, &statuses[i]));
+        call c = new_call(i, 8, new_stream());
+        CHECK_EQUAL(run(s, c.x, &c.y, (ji_run_spec){.stream = c.stream}), statuses[i]);
+        test_free_tensors(3, (ji_tensor *[]){c.given, c.x, c.y});
+        nanosleep(&(struct timespec){.tv_nsec = 200000000}, NULL);
+        CHECK(query(ji_gpu_open(0)->freeing) != CU_OK);
+        open_gate();
+        CHECK_OK(ji_synchronize("cuda", 0, c.stream));
+    }
+    free_subject(s);
+}
+
 TEST(cuda_streams_may_be_destroyed) {
     enter_context();
     subject s = chain();
@@ -334,6 +362,18 @@ TEST(cuda_rebinding_leaves_earlier_runs_their_weights) {
 }
 
 /* ---- Errors */
+
+/* This one needs no GPU. */
+TEST(cuda_a_grid_that_is_too_large_is_not_cut_short) {
+    ji_batch batch = {0};
+    ji_launch launch = {.sizes = &(int64_t){0}, .size_count = 1, .pieces = INT32_MAX};
+    CHECK(ji_batch_add(&batch, &launch, NULL));
+    launch.pieces++;
+    CHECK_ERROR(ji_status_of(ji_batch_add(&batch, &launch, NULL)), JI_ERROR_UNSUPPORTED,
+                "needs 2147483648 blocks");
+    CHECK_EQUAL(batch.launches.count, 1);
+    ji_batch_free(&batch);
+}
 
 static subject look_up(void) {
     ji_graph *g = ji_graph_new();

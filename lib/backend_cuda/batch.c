@@ -27,6 +27,10 @@ bool ji_batch_add(ji_batch *batch, const ji_launch *launch, volatile void *fault
     int64_t maps = launch->size_count ? launch->sizes[launch->size_count - 1] : -1;
     if (maps < 0 || maps > JI_MOST_MAPS || maps * JI_RECIPE_WORDS >= launch->size_count)
         return ji_fail(JI_ERROR_FORMAT, "a launch does not end with its tensor maps") == JI_OK;
+    if (launch->pieces > INT32_MAX)
+        return ji_fail(JI_ERROR_UNSUPPORTED,
+                       "a kernel needs %lld blocks, and a GPU takes at most %d",
+                       (long long)launch->pieces, INT32_MAX) == JI_OK;
     int32_t recipe_words = (int32_t)maps * JI_RECIPE_WORDS;
     int32_t size_count = launch->size_count - 1 - recipe_words;
     int32_t word_count = launch->buffer_count + launch->size_count;
@@ -49,7 +53,7 @@ bool ji_batch_add(ji_batch *batch, const ji_launch *launch, volatile void *fault
     batch->words.count += word_count;
     batch->launches.items[batch->launches.count++] = (ji_batched){
         .function = launch->entry,
-        .blocks = (uint32_t)JI_MIN(launch->pieces, INT32_MAX),
+        .blocks = (uint32_t)launch->pieces,
         .threads = (uint32_t)launch->threads,
         .shared_bytes = (uint32_t)launch->scratch_bytes,
         .word_count = word_count,

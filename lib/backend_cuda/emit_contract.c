@@ -231,7 +231,7 @@ void ji_finish_tiled(ji_unit *unit, ji_text *body, ji_tiling tiling, int32_t sha
                  "for (ji_index piece = blockIdx.x; piece < %s; piece += gridDim.x) {\n"
                  "%s;\n__syncthreads();\n}\n",
                  ji_c_index(unit, pieces), call);
-    unit->task.pieces = pieces;
+    unit->task.pieces = ji_expr_min(l->x, pieces, INT32_MAX);
     unit->task.threads = ji_tiling_threads(tiling);
     unit->task.scratch_bytes = shared_bytes;
     ji_cuda_finish(unit, (ji_entry){ji_tiling_threads(tiling), .least_blocks = 1}, body->data);

@@ -20,6 +20,7 @@ typedef struct queue {
     ji_lane *lane;
     uint64_t stream_id;
     bool captured;
+    bool has_waited; /* so a function of the host's may have left work that the lane lacks */
 } queue;
 
 ji_status ji_cuda_open_queue(const ji_settings *settings, void **opened) {
@@ -96,6 +97,7 @@ ji_status ji_cuda_begin(void *opened, void *stream, bool *recorded) {
     queue *q = opened;
     q->stream = stream;
     q->replays.count = 0;
+    q->has_waited = false;
     ji_visit visit;
     if (!ji_gpu_enter(q->gpu, &visit))
         return ji_last_status();
@@ -105,8 +107,19 @@ ji_status ji_cuda_begin(void *opened, void *stream, bool *recorded) {
     return ji_status_of(joined);
 }
 
+static bool note_work(queue *q) {
+    ji_batch_clear(&q->batch);
+    q->has_waited = false;
+    return ji_lane_advance(q->gpu, q->lane, q->stream);
+}
+
 void ji_cuda_end(void *opened) {
     queue *q = opened;
+    ji_visit visit;
+    if (q->has_waited && q->lane != &q->gpu->default_lane && ji_gpu_enter(q->gpu, &visit)) {
+        note_work(q);
+        ji_gpu_leave(&visit);
+    }
     ji_batch_clear(&q->batch);
     ji_lane_drop(q->gpu, q->lane);
 }
@@ -136,12 +149,12 @@ ji_status ji_cuda_flush(void *opened, bool wait) {
     if (!ji_gpu_enter(q->gpu, &visit))
         return ji_last_status();
     bool done = true;
-    if (q->batch.launches.count) {
+    if (q->batch.launches.count || q->has_waited) {
         done = send(q);
-        done &= ji_lane_advance(q->gpu, q->lane, q->stream); /* a failed send may have sent some */
-        ji_batch_clear(&q->batch);
+        done &= note_work(q); /* a failed send may have sent some */
     }
     done = done && (!wait || ji_lane_finish(q->lane, q->stream) == JI_OK);
+    q->has_waited = done && wait;
     ji_gpu_leave(&visit);
     return ji_status_of(done);
 }
@@ -175,8 +188,7 @@ ji_status ji_cuda_stop_timer(void *opened, int64_t *nanoseconds) {
     if (!ji_gpu_enter(q->gpu, &visit))
         return ji_last_status();
     bool done = ji_batch_send(&q->batch, q->stream) && JI_CU(EventRecord, q->marks[2], q->stream);
-    done &= ji_lane_advance(q->gpu, q->lane, q->stream);
-    ji_batch_clear(&q->batch);
+    done &= note_work(q);
     float idle_ms = 0;
     float busy_ms = 0;
     done = done && ji_lane_finish(q->lane, q->stream) == JI_OK &&
