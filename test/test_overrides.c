@@ -1,6 +1,11 @@
 /* Overrides: the user's C in place of an op. */
 #include <jitind_custom.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <unistd.h>
 
+#include "base/host.h"
+#include "files.h"
 #include "support.h"
 #include "support_device.h"
 
@@ -170,6 +175,28 @@ TEST(override_edits_the_setting) {
     CHECK_ERROR(ji_override(settings, "cpu", "relu", too_long), JI_ERROR_ARGUMENT, "room");
     check_setting(settings, "cpu:relu=2");
     ji_settings_free(settings);
+}
+
+static void *edit_until(void *stopped) {
+    while (!atomic_load((atomic_bool *)stopped))
+        CHECK_OK(ji_override(NULL, "cpu", "relu", "x + 1"));
+    return NULL;
+}
+
+static void edit_once(JI_UNUSED int nothing) {
+    alarm(30);
+    CHECK_OK(ji_override(NULL, "cpu", "relu", NULL));
+}
+
+TEST(override_works_in_a_child_that_was_forked_during_another) {
+    atomic_bool stopped = false;
+    pthread_t editor;
+    CHECK(pthread_create(&editor, NULL, edit_until, &stopped) == 0);
+    for (int32_t i = 0; i < 40; i++)
+        test_join(test_fork(edit_once, 0));
+    stopped = true;
+    CHECK(pthread_join(editor, NULL) == 0);
+    CHECK_OK(ji_override(NULL, "cpu", "relu", NULL));
 }
 
 TEST(override_setting_that_is_malformed_fails_the_compile) {

@@ -82,6 +82,18 @@ uint64_t ji_overrides_features(const ji_overrides *overrides) {
 
 /* ---- Editing */
 
+static pthread_mutex_t editing = PTHREAD_MUTEX_INITIALIZER; /* so that no edit is lost */
+
+/* An edit takes the settings' lock too, so fork() cannot wait for this one. Nor need it: an edit
+ * takes effect in one step. */
+static void free_mutex_in_child(void) {
+    pthread_mutex_init(&editing, NULL);
+}
+
+__attribute__((constructor)) static void watch_for_forks(void) {
+    pthread_atfork(NULL, NULL, free_mutex_in_child);
+}
+
 typedef struct edit {
     ji_arena arena;
     ji_settings *settings; /* NULL for the process's */
@@ -133,7 +145,6 @@ static void apply_edit(void *context) {
 
 ji_status ji_override(ji_settings *settings, const char *device, const char *op,
                       const char *expression) {
-    static pthread_mutex_t editing = PTHREAD_MUTEX_INITIALIZER; /* so that no edit is lost */
     if (!op)
         return ji_fail(JI_ERROR_ARGUMENT, "the name of the op to override is NULL");
     if (expression && (!expression[strspn(expression, BLANKS)] || strchr(expression, '\n')))
