@@ -1,5 +1,5 @@
 # `make fuzz` compares more random graphs with the reference than `make test` does:
-# SEEDS of them from FIRST_SEED on, or only SEED.
+# SEEDS of them from FIRST_SEED on, or only SEED, on each of TEST_ROUTES.
 
 .PHONY: fuzz
 

@@ -1,5 +1,6 @@
 /* Proposals that compute: pointwise ops, reductions, scans, norms and contractions.
- * An op that jumps is given only exact values. Nothing depends on the sign of a zero. */
+ * An op that jumps is given exact values, or goes through draft_jump. Nothing depends on the sign
+ * of a zero. */
 #include <math.h>
 
 #include "random_graph.h"
@@ -79,10 +80,21 @@ static term extreme(draft *d, ji_graph *g, term x) {
 }
 
 static term compare(draft *d, ji_graph *g, term x) {
-    static binary *const ops[] = {ji_lt, ji_le, ji_gt, ji_ge, ji_ne, ji_logical_xor};
+    static binary *const ops[] = {ji_lt, ji_le, ji_gt, ji_ge, ji_eq, ji_ne, ji_logical_xor};
     term in[2];
     ji_value value = combine(d, g, DRAFT_PICK(d, ops), x, in);
-    return term_either(in[0], in[1]).error == 0 ? exactly(value, 1) : NOTHING;
+    return draft_jump(d, value, 1, (test_jump){{in[0].error, in[1].error}});
+}
+
+static term twiddle(draft *d, ji_graph *g, term x) {
+    static binary *const ops[] = {ji_bitwise_and, ji_bitwise_or, ji_bitwise_xor, ji_shift_left,
+                                  ji_shift_right};
+    if (ji_dtype_is_float(x.value->dtype))
+        x = term_cast(d, x, (ji_dtype)draft_between(d, JI_I8, JI_I64));
+    if (!x.value)
+        return NOTHING;
+    term other = draft_partner(d, x.value->dtype, x.value->rank, x.value->shape, false);
+    return term_rounded((term){.bound = INFINITY}, DRAFT_PICK(d, ops)(g, x.value, other.value), 0);
 }
 
 static term choose(draft *d, ji_graph *g, term x) {
@@ -97,15 +109,20 @@ static term choose(draft *d, ji_graph *g, term x) {
         term_either(term_converted(x, value->dtype), term_converted(other, value->dtype)), value);
 }
 
-/* The divisor is at least 1. */
+static term divide_integers(draft *d, ji_graph *g, term x) {
+    static binary *const ops[] = {ji_floor_div, ji_trunc_div, ji_remainder, ji_fmod};
+    term b = draft_partner(d, x.value->dtype, x.value->rank, x.value->shape, false);
+    ji_value divisor = ji_where(g, ji_eq(g, b.value, ji_int(g, 0)), ji_int(g, 3), b.value);
+    return exactly(DRAFT_PICK(d, ops)(g, x.value, divisor), fmax(fmax(x.bound, b.bound), 3));
+}
+
+/* A real divisor is at least 1. */
 static term divide(draft *d, ji_graph *g, term x) {
-    static binary *const integer_ops[] = {ji_floor_div, ji_trunc_div, ji_remainder, ji_fmod};
-    ji_dtype dtype = ji_dtype_is_float(x.value->dtype) ? JI_F32 : JI_I32;
-    term a = term_cast(d, x, dtype);
-    term b = draft_partner(d, dtype, x.value->rank, x.value->shape, false);
+    if (!ji_dtype_is_float(x.value->dtype))
+        return divide_integers(d, g, x);
+    term a = term_cast(d, x, JI_F32);
+    term b = draft_partner(d, JI_F32, x.value->rank, x.value->shape, false);
     b = term_rounded(term_sum(b, exactly(NULL, 1)), ji_add(g, ji_abs(g, b.value), ji_int(g, 1)), 0);
-    if (dtype == JI_I32)
-        return exactly(DRAFT_PICK(d, integer_ops)(g, a.value, b.value), fmax(a.bound, b.bound));
     term facts = {.bound = a.bound, .error = a.error + a.bound * b.error};
     return term_rounded(facts, ji_div(g, a.value, b.value), 0);
 }
@@ -120,7 +137,7 @@ static term reflect(draft *d, ji_graph *g, term x) {
 
 static term step(draft *d, ji_graph *g, term x) {
     static unary *const ops[] = {ji_floor, ji_ceil, ji_round, ji_trunc, ji_sign, ji_logical_not};
-    return x.error == 0 ? exactly(DRAFT_PICK(d, ops)(g, x.value), x.bound + 1) : NOTHING;
+    return draft_jump(d, DRAFT_PICK(d, ops)(g, x.value), x.bound + 1, (test_jump){{x.error}});
 }
 
 /* None of these is steeper than 1.2, and the first six are bounded. */
@@ -236,8 +253,9 @@ static term order(draft *d, ji_graph *g, term x) {
                          ? ji_topk(g, x.value, ji_size_min(g, length, 3), axis, flag, &indices)
                      : kind == 2 ? (flag ? ji_cummax : ji_cummin)(g, x.value, axis, &indices)
                                  : (flag ? ji_max : ji_min)(g, x.value, axis, true, &indices);
-    if (x.error == 0 && draft_chance(d, 0.6))
-        draft_keep(d, exactly(indices, (double)draft_most(d, length)));
+    if (draft_chance(d, 0.6))
+        draft_keep(d,
+                   draft_jump(d, indices, (double)draft_most(d, length), (test_jump){{x.error}}));
     return term_with(x, value);
 }
 
@@ -278,6 +296,26 @@ static term norm(draft *d, ji_graph *g, term x) {
     if (weight.value)
         facts = term_product(facts, weight);
     return term_rounded(term_sum(facts, bias), value, 32);
+}
+
+/* ---- Ill-conditioned ops */
+
+/* Puts a jump straight after an inexact op. Now and then that is sin^2 + cos^2, which is all within
+ * rounding of an integer and of a tie. */
+static term teeter(draft *d, ji_graph *g, term x) {
+    static term (*const inexact[])(draft *, ji_graph *, term) = {exponential, curve, softmax};
+    static term (*const jumps[])(draft *, ji_graph *, term) = {step, compare, cast, order};
+    if (draft_chance(d, 0.2)) {
+        term facts = {.bound = 1, .error = x.error};
+        term sine = term_rounded(facts, ji_sin(g, x.value), 8);
+        term cosine = term_rounded(facts, ji_cos(g, x.value), 8);
+        facts = term_rounded(term_product(sine, sine), ji_mul(g, sine.value, sine.value), 0);
+        x = term_rounded(term_sum(facts, facts),
+                         ji_add(g, facts.value, ji_mul(g, cosine.value, cosine.value)), 0);
+    } else {
+        x = DRAFT_PICK(d, inexact)(d, g, x);
+    }
+    return draft_keep(d, x) ? DRAFT_PICK(d, jumps)(d, g, x) : NOTHING;
 }
 
 /* ---- Contractions */
@@ -418,5 +456,5 @@ const proposal random_arithmetic[] = {
     {total, 8, 1},         {statistic, 4, 1},   {reduce_exactly, 4, 1}, {centre, 5, 1},
     {running_total, 3, 1}, {order, 4, 1},       {softmax, 4, 1},        {norm, 4, 1},
     {product, 6, 1},       {linear, 4, 1},      {convolve, 5, 2},       {pool, 4, 1},
-    {attend, 4, 2},        {NULL, 0, 0},
+    {attend, 4, 2},        {twiddle, 2, 0},     {teeter, 3, 1},         {NULL, 0, 0},
 };

@@ -13,7 +13,7 @@ enum {
     MOST_ELEMENTS = 1 << 17
 };
 
-/* Beyond these, a tolerance could hide a wrong element, or an integer might not fit a float. */
+/* Beyond these, a tolerance could hide a wrong element, or a float might not fit an integer. */
 #define MOST_ERROR 0x1p-6
 #define MOST_BOUND 0x1p20
 
@@ -23,6 +23,7 @@ typedef struct node_facts {
     test_values values;       /* of an input */
     ji_size limit;            /* of an input of indices; otherwise 0 */
     test_tolerance tolerance; /* of an output or an update */
+    test_jump jump;
 } node_facts;
 
 struct draft {
@@ -42,6 +43,7 @@ struct draft {
     term terms[MOST_TERMS];
     ji_tensor *inputs[MOST_INPUTS];
     test_tolerance tolerances[2 * MOST_TERMS];
+    test_jump jumps[2 * MOST_TERMS];
 };
 
 /* ---- Choices */
@@ -59,9 +61,9 @@ bool draft_chance(draft *d, double probability) {
 }
 
 ji_dtype draft_dtype(draft *d) {
-    static const ji_dtype others[] = {JI_BOOL, JI_U8,  JI_I8,   JI_I32,
-                                      JI_I64,  JI_F16, JI_BF16, JI_F64};
-    return draft_chance(d, 0.6) ? JI_F32 : DRAFT_PICK(d, others);
+    if (draft_chance(d, 0.5))
+        return JI_F32;
+    return (ji_dtype)draft_between(d, draft_chance(d, 0.2) ? JI_F16 : JI_BOOL, JI_F64);
 }
 
 ji_size draft_size(draft *d) {
@@ -173,11 +175,18 @@ bool draft_keep(draft *d, term t) {
     if (!t.value || !draft_fits(d, t.value, 1) || t.value->weak || d->nodes[t.value->id].kept ||
         d->term_count == MOST_TERMS || is_always_empty(d, t.value))
         return false;
-    if (!(t.error <= MOST_ERROR && t.bound <= MOST_BOUND))
+    if (!(t.error <= MOST_ERROR && (t.bound <= MOST_BOUND || !ji_dtype_is_float(t.value->dtype))))
         return false;
     d->nodes[t.value->id].kept = true;
     d->terms[d->term_count++] = t;
     return true;
+}
+
+term draft_jump(draft *d, ji_value value, double bound, test_jump jump) {
+    if (!value || !(jump.errors[0] + jump.errors[1] <= MOST_ERROR))
+        return (term){0};
+    d->nodes[value->id].jump = jump;
+    return (term){value, bound, 0, 1};
 }
 
 /* ---- Leaves */
@@ -320,8 +329,8 @@ static const proposal *choose_proposal(draft *d) {
 static term tame(draft *d, term t) {
     if (t.error > 0)
         return term_rounded((term){.bound = 1, .error = t.error}, ji_sin(d->g, t.value), 4);
-    return term_rounded((term){.bound = 5, .grid = t.grid}, ji_fmod(d->g, t.value, ji_int(d->g, 5)),
-                        0);
+    term rest = {ji_fmod(d->g, t.value, ji_int(d->g, 5)), 5, 0, t.grid};
+    return ji_dtype_is_float(t.value->dtype) ? term_rounded(rest, rest.value, 0) : rest;
 }
 
 static void grow(draft *d) {
@@ -371,7 +380,15 @@ static void maybe_update(draft *d, ji_value input) {
     }
 }
 
-/* Nearly every term that nothing reads is an output, and so are some that others read too. */
+static void add_output(draft *d, term t) {
+    CHECK(d->g->outputs.count < JI_COUNT(d->jumps));
+    d->jumps[d->g->outputs.count] = d->nodes[t.value->id].jump;
+    ji_output(d->g, new_name(d, "y"), t.value);
+    keep_sink(d, t);
+}
+
+/* Nearly every term that nothing reads is an output, and so are some that others read too. The
+ * judge must see every jump that may go either way. */
 static void declare_results(draft *d) {
     static bool read[MOST_NODES];
     memset(read, 0, sizeof read);
@@ -381,13 +398,15 @@ static void declare_results(draft *d) {
     mark_ancestors(d, read);
     for (int32_t i = 0; i < d->term_count; i++) {
         term t = d->terms[i];
-        if (i == d->term_count - 1 || draft_chance(d, read[t.value->id] ? 0.08 : 0.95)) {
-            ji_output(d->g, new_name(d, "y"), t.value);
-            keep_sink(d, t);
-        }
+        bool shown = i == d->term_count - 1 || draft_chance(d, read[t.value->id] ? 0.08 : 0.95);
+        if (shown && !test_may_jump(d->nodes[t.value->id].jump))
+            add_output(d, t);
     }
-    for (int32_t id = 0; id < d->g->nodes.count; id++)
+    for (int32_t id = 0; id < d->g->nodes.count; id++) {
         d->nodes[id].kept |= read[id];
+        if (d->nodes[id].kept && test_may_jump(d->nodes[id].jump))
+            add_output(d, (term){.value = d->g->nodes.items[id]});
+    }
     for (int32_t i = 0; i < d->g->inputs.count; i++)
         if (d->nodes[d->g->inputs.items[i]->id].kept)
             maybe_update(d, d->g->inputs.items[i]);
@@ -457,6 +476,10 @@ ji_graph *draft_graph(draft *d, random_form form, int32_t run) {
             take_dims_from_anchor(d, &replay);
     }
     return replay.to;
+}
+
+const test_jump *draft_jumps(const draft *d) {
+    return d->jumps;
 }
 
 static ji_tensor *make_input(draft *d, ji_value input, int32_t run, bool strided) {

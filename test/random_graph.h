@@ -1,13 +1,12 @@
 /* Seeded random graphs, with inputs and with tolerances that follow from their ops.
  *
  * Ops are proposed blindly into a draft with named dimensions. A proposal is kept only if it fits
- * the sizes of every run and stays well conditioned. The kept nodes are then copied into the graph
+ * the sizes of every run and its error stays small. The kept nodes are then copied into the graph
  * under test, with its sizes written in, named or traced. */
 #ifndef TEST_RANDOM_GRAPH_H
 #define TEST_RANDOM_GRAPH_H
 
-#include "ir/graph.h"
-#include "support.h"
+#include "support_judge.h"
 
 enum {
     RANDOM_RUNS = 4,
@@ -34,6 +33,9 @@ ji_graph *draft_graph(draft *d, random_form form, int32_t run);
 /* Fresh inputs for one of those graphs. They last until the next call. */
 test_trial draft_trial(draft *d, const ji_graph *graph, int32_t run);
 
+/* For the judge: an entry for each output. */
+const test_jump *draft_jumps(const draft *d);
+
 /* ---- For proposals */
 
 /* A value, and what is known of its elements, all of which are finite. */
@@ -59,9 +61,13 @@ bool draft_fits(draft *d, ji_value value, double work);
 int64_t draft_least(draft *d, ji_size size);
 int64_t draft_most(draft *d, ji_size size);
 
-/* Makes a term available to later proposals, if it fits and is well conditioned. */
+/* Makes a term available to later proposals, if it fits and its error is small. */
 bool draft_keep(draft *d, term t);
 term draft_pick(draft *d); /* a kept term, most often a recent one */
+
+/* The integers that an op gives by jumping, given the errors of its operands. They count as exact,
+ * since the judge has the reference follow compiled code wherever those errors leave a doubt. */
+term draft_jump(draft *d, ji_value value, double bound, test_jump jump);
 
 /* A new input, weight, parameter or constant. */
 term draft_leaf(draft *d, ji_dtype dtype, int32_t rank, const ji_size *shape);

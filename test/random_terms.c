@@ -29,10 +29,16 @@ static bool is_representable(term t, ji_dtype dtype) {
     return t.error == 0 && t.grid >= 0x1p-14 && t.bound <= t.grid / test_epsilon(dtype);
 }
 
-/* Integers wrap, which is exact but may leave any value of the dtype. */
+/* The greatest magnitude in a dtype that is not a float. */
+static double limit_of(ji_dtype dtype) {
+    int bits = 8 * (int)ji_dtype_bytes(dtype);
+    return dtype == JI_BOOL ? 1 : ldexp(1, ji_dtype_is_unsigned(dtype) ? bits : bits - 1);
+}
+
+/* Integers wrap, which is exact, but makes a small negative number a large unsigned one. */
 static term wrapped(term t, ji_dtype dtype) {
-    double bound = dtype == JI_BOOL ? 1 : dtype == JI_U8 ? 255 : t.bound;
-    return (term){t.value, dtype == JI_I8 ? fmin(bound, 128) : bound, t.error, 1};
+    bool is_signed = dtype != JI_BOOL && !ji_dtype_is_unsigned(dtype);
+    return (term){t.value, fmin(is_signed ? t.bound : INFINITY, limit_of(dtype)), t.error, 1};
 }
 
 /* Compiled code may or may not round a 16-bit float between two ops, so that is never exact. */
@@ -66,16 +72,17 @@ term term_totalled(term facts, ji_value value, int64_t count) {
     return term_rounded(facts, value, exact ? 0 : 2 + sqrt((double)count));
 }
 
-/* A cast to an integer jumps, so takes only exact values, and from a float only those in range. */
+/* A float becomes an integer only if it is sure to be in range. */
 term term_cast(draft *d, term t, ji_dtype dtype) {
     if (!t.value || dtype == JI_ANY_DTYPE || t.value->dtype == dtype)
         return t;
-    bool overflows = dtype == JI_F16 && t.bound > 0x1p15;
-    if (ji_dtype_is_float(t.value->dtype))
-        overflows = overflows || dtype == JI_U8 || (dtype == JI_I8 && t.bound > 127);
-    if (overflows || (t.error > 0 && !ji_dtype_is_float(dtype)))
+    bool truncates = ji_dtype_is_float(t.value->dtype) && ji_dtype_is_integer(dtype);
+    if (truncates ? ji_dtype_is_unsigned(dtype) || t.bound + 1 >= limit_of(dtype)
+                  : dtype == JI_F16 && t.bound > 0x1p15)
         return (term){0};
     ji_value value = ji_cast(draft_target(d), t.value, dtype);
+    if (t.error > 0 && !ji_dtype_is_float(dtype))
+        return draft_jump(d, value, truncates ? t.bound + t.error : 1, (test_jump){{t.error}});
     if (t.error == 0 && ji_dtype_is_float(dtype)) /* rounding may carry it past the bound */
         return (term){value, t.bound * (is_representable(t, dtype) ? 1 : 1.01), 0, t.grid};
     return term_rounded(t, value, 0);

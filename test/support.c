@@ -49,13 +49,34 @@ static void *address_of(const ji_tensor *tensor, int64_t position) {
     return (char *)tensor->data + offset * ji_dtype_bytes(tensor->dtype);
 }
 
-static ji_element element_of(const ji_tensor *tensor, int64_t position) {
-    return ji_element_load(address_of(tensor, position), tensor->dtype);
+/* Visits a tensor's elements in row-major order, without address_of's divisions. */
+typedef struct cursor {
+    const ji_tensor *tensor;
+    int64_t width;
+    char *address;
+    int64_t at[JI_MAX_RANK];
+} cursor;
+
+static cursor first_element(const ji_tensor *tensor) {
+    return (cursor){tensor, ji_dtype_bytes(tensor->dtype), tensor->data, {0}};
+}
+
+static inline void advance(cursor *c) {
+    for (int32_t axis = c->tensor->rank - 1; axis >= 0; axis--) {
+        int64_t step = c->tensor->strides[axis] * c->width;
+        if (++c->at[axis] < c->tensor->shape[axis]) {
+            c->address += step;
+            return;
+        }
+        c->address -= (c->at[axis] - 1) * step;
+        c->at[axis] = 0;
+    }
 }
 
 double test_get(const ji_tensor *tensor, int64_t position) {
     CHECK(position >= 0 && position < ji_tensor_count(tensor));
-    return ji_element_cast(element_of(tensor, position), tensor->dtype, JI_F64).real;
+    ji_element element = ji_element_load(address_of(tensor, position), tensor->dtype);
+    return ji_element_cast(element, tensor->dtype, JI_F64).real;
 }
 
 void test_set(ji_tensor *tensor, int64_t position, double value) {
@@ -207,8 +228,9 @@ ji_tensor *test_tensor_with(test_random *random, ji_dtype dtype, int32_t rank, c
     choose_strides(random, rank, shape, layout, strides);
     size_t skipped_bytes = layout == TEST_PADDED ? (size_t)ji_dtype_bytes(dtype) : 0;
     ji_tensor *tensor = allocate(dtype, rank, shape, strides, skipped_bytes, 0);
-    for (int64_t i = 0, count = ji_tensor_count(tensor); i < count; i++)
-        ji_element_store(address_of(tensor, i), dtype, random_element(random, dtype, &values));
+    cursor c = first_element(tensor);
+    for (int64_t left = ji_tensor_count(tensor); left > 0; left--, advance(&c))
+        ji_element_store(c.address, dtype, random_element(random, dtype, &values));
     return tensor;
 }
 
@@ -230,13 +252,14 @@ ji_tensor *test_tensor_of(ji_dtype dtype, int32_t rank, const int64_t *shape, in
 ji_tensor *test_tensor_copy(const ji_tensor *tensor) {
     ji_tensor *copy = allocate(tensor->dtype, tensor->rank, tensor->shape, tensor->strides,
                                (uintptr_t)tensor->data % JI_ALIGNMENT, 0);
-    size_t width = (size_t)ji_dtype_bytes(tensor->dtype);
+    cursor c = first_element(tensor);
     int64_t count = ji_tensor_count(tensor);
     if (count > 0 && ji_tensor_is_contiguous(tensor))
-        memcpy(copy->data, tensor->data, (size_t)count * width);
+        memcpy(copy->data, tensor->data, (size_t)(count * c.width));
     else
-        for (int64_t i = 0; i < count; i++)
-            memcpy(address_of(copy, i), address_of(tensor, i), width);
+        for (; count > 0; count--, advance(&c))
+            memcpy((char *)copy->data + (c.address - (char *)tensor->data), c.address,
+                   (size_t)c.width);
     return copy;
 }
 
@@ -274,13 +297,12 @@ static bool reals_agree(ji_dtype dtype, double actual, double expected,
 
 static char difference[512];
 
-static const char *element_difference(const ji_tensor *actual, const ji_tensor *expected, int64_t i,
-                                      const test_tolerance *tolerance) {
-    ji_dtype dtype = expected->dtype;
-    ji_element got = element_of(actual, i);
-    ji_element due = element_of(expected, i);
+static const char *element_difference(const void *actual, const void *expected, ji_dtype dtype,
+                                      int64_t i, const test_tolerance *tolerance) {
+    ji_element got = ji_element_load(actual, dtype);
+    ji_element due = ji_element_load(expected, dtype);
     if (dtype == JI_BOOL) /* no byte but 1 is true */
-        got.integer = *(const uint8_t *)address_of(actual, i);
+        got.integer = *(const uint8_t *)actual;
     if (!ji_dtype_is_float(dtype) && got.integer != due.integer)
         snprintf(difference, sizeof difference, "%s element %lld is %lld, not %lld",
                  ji_dtype_name(dtype), (long long)i, (long long)got.integer,
@@ -292,6 +314,23 @@ static const char *element_difference(const ji_tensor *actual, const ji_tensor *
     else
         return NULL;
     return difference;
+}
+
+/* Of two tensors of one type that are not empty, with any bytes between the elements. */
+static bool have_same_bytes(const ji_tensor *a, const ji_tensor *b) {
+    int64_t lowest = 0;
+    int64_t span = 1;
+    for (int32_t axis = 0; axis < a->rank; axis++) {
+        int64_t reach = (a->shape[axis] - 1) * a->strides[axis];
+        if (reach != (b->shape[axis] - 1) * b->strides[axis])
+            return false;
+        lowest += JI_MIN(reach, 0);
+        span += llabs(reach);
+    }
+    int64_t width = ji_dtype_bytes(a->dtype);
+    return span <= 4 * ji_tensor_count(a) && /* or else the gaps would cost more than they save */
+           memcmp((char *)a->data + lowest * width, (char *)b->data + lowest * width,
+                  (size_t)(span * width)) == 0;
 }
 
 const char *test_difference(const ji_tensor *actual, const ji_tensor *expected,
@@ -312,12 +351,12 @@ const char *test_difference(const ji_tensor *actual, const ji_tensor *expected,
         }
     }
     int64_t count = ji_tensor_count(expected);
-    size_t bytes = (size_t)(count * ji_dtype_bytes(expected->dtype));
-    bool dense = ji_tensor_is_contiguous(actual) && ji_tensor_is_contiguous(expected);
-    if (count == 0 || (dense && memcmp(actual->data, expected->data, bytes) == 0))
+    if (count == 0 || have_same_bytes(actual, expected))
         return NULL;
-    for (int64_t i = 0; i < count; i++)
-        if (element_difference(actual, expected, i, &tolerance))
+    cursor got = first_element(actual);
+    cursor due = first_element(expected);
+    for (int64_t i = 0; i < count; i++, advance(&got), advance(&due))
+        if (element_difference(got.address, due.address, expected->dtype, i, &tolerance))
             return difference;
     return NULL;
 }

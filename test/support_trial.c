@@ -4,9 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "ir/graph.h"
-#include "support.h"
 #include "support_device.h"
+#include "support_judge.h"
 #include "tensor/tensor.h"
 
 /* ---- Saying what went wrong */
@@ -40,13 +39,11 @@ static void print_list(const char *label, int32_t count, const int64_t *items) {
     printf("]");
 }
 
-/* Prints what it takes to repeat a trial, then ends the test. */
-static _Noreturn void fail_trial(const test_trial *trial, const char *subject, const char *name,
-                                 const char *problem) {
-    char kept[2 * JI_ERROR_CAPACITY];
-    snprintf(kept, sizeof kept, "%s%s%s: %s", subject, *name ? " " : "", name, problem);
-    const char *text = ji_graph_to_text(trial->graph);
+/* What it takes to repeat a trial. */
+static void print_trial(const test_trial *trial) {
+    char *text = ji_graph_to_text(trial->graph);
     printf("%s", text ? text : "");
+    ji_text_free(text);
     for (int32_t i = 0; i < trial->graph->inputs.count; i++) {
         printf("%s:", trial->graph->inputs.items[i]->name);
         print_list("shape", trial->inputs[i]->rank, trial->inputs[i]->shape);
@@ -54,6 +51,13 @@ static _Noreturn void fail_trial(const test_trial *trial, const char *subject, c
         printf("\n");
     }
     printf("%s", note);
+}
+
+static _Noreturn void fail_trial(const test_trial *trial, const char *subject,
+                                 const char *problem) {
+    char kept[3 * JI_ERROR_CAPACITY];
+    snprintf(kept, sizeof kept, "%s: %s", subject, problem);
+    print_trial(trial);
     FAIL("%s", kept);
 }
 
@@ -95,7 +99,7 @@ static outcome interpret(const ji_graph *graph, const test_trial *trial) {
     record_status(&result, ji_reference_run(graph, result.input_count, result.inputs,
                                             result.output_count, result.outputs));
     if (result.status == JI_ERROR_INTERNAL)
-        fail_trial(trial, "the reference", "", result.error);
+        fail_trial(trial, "the reference", result.error);
     return result;
 }
 
@@ -125,106 +129,218 @@ static test_tolerance input_tolerance(const test_trial *trial, ji_value input) {
     return TEST_EXACT;
 }
 
-static void compare(const test_trial *trial, const char *subject, const outcome *actual,
-                    const outcome *expected) {
+/* NULL, or a description of the first difference that lasts until the next call. */
+static const char *difference(const test_trial *trial, const outcome *actual,
+                              const outcome *expected) {
+    static char text[2 * JI_ERROR_CAPACITY + 64];
     if (actual->status != expected->status) {
-        char problem[2 * JI_ERROR_CAPACITY + 64];
-        snprintf(problem, sizeof problem, "status %d (%s), not %d (%s)", actual->status,
-                 actual->error, expected->status, expected->error);
-        fail_trial(trial, subject, "", problem);
+        snprintf(text, sizeof text, "status %d (%s), not %d (%s)", actual->status, actual->error,
+                 expected->status, expected->error);
+        return text;
     }
-    for (int32_t i = 0; expected->status == JI_OK && i < expected->output_count; i++) {
-        const char *problem =
-            test_difference(actual->outputs[i], expected->outputs[i], tolerance_of(trial, i));
-        if (problem)
-            fail_trial(trial, subject, trial->graph->outputs.items[i]->name, problem);
+    const char *problem = NULL;
+    ji_value port = NULL;
+    for (int32_t i = 0; expected->status == JI_OK && !problem && i < expected->output_count; i++) {
+        port = trial->graph->outputs.items[i];
+        problem = test_difference(actual->outputs[i], expected->outputs[i], tolerance_of(trial, i));
     }
-    for (int32_t i = 0; expected->status == JI_OK && i < expected->input_count; i++) {
-        ji_value input = trial->graph->inputs.items[i];
-        const char *problem =
-            test_difference(actual->inputs[i], expected->inputs[i], input_tolerance(trial, input));
-        if (problem)
-            fail_trial(trial, subject, input->name, problem);
+    for (int32_t i = 0; expected->status == JI_OK && !problem && i < expected->input_count; i++) {
+        port = trial->graph->inputs.items[i];
+        problem =
+            test_difference(actual->inputs[i], expected->inputs[i], input_tolerance(trial, port));
+    }
+    if (problem)
+        snprintf(text, sizeof text, "%s: %s", port->name, problem);
+    return problem ? text : NULL;
+}
+
+static const char *exact_difference(const test_trial *trial, const outcome *actual,
+                                    const outcome *expected) {
+    return difference(&(test_trial){.graph = trial->graph}, actual, expected);
+}
+
+/* ---- The judge */
+
+struct test_judge {
+    test_trial trial;
+    const test_jump *jumps;
+    outcome expected;
+
+    /* The run that was judged last. Most repeat it to the bit, which is quick to see. */
+    outcome precedent;
+    test_verdict verdict;
+    char complaint[3 * JI_ERROR_CAPACITY];
+};
+
+test_judge *test_judge_new(const test_trial *trial, const test_jump *jumps) {
+    test_judge *judge = malloc(sizeof *judge);
+    CHECK(judge);
+    *judge =
+        (test_judge){.trial = *trial, .jumps = jumps, .expected = interpret(trial->graph, trial)};
+    return judge;
+}
+
+void test_judge_free(test_judge *judge) {
+    free_outcome(&judge->precedent);
+    free_outcome(&judge->expected);
+    free(judge);
+}
+
+ji_status test_judge_status(const test_judge *judge) {
+    return judge->expected.status;
+}
+
+const char *test_judge_complaint(const test_judge *judge) {
+    return judge->complaint;
+}
+
+void test_judge_print(const test_judge *judge) {
+    print_trial(&judge->trial);
+    printf("%s\n", judge->complaint);
+}
+
+typedef struct following {
+    const test_judge *judge;
+    const outcome *leader;
+} following;
+
+static void follow(void *context, ji_array *y) {
+    const following *f = context;
+    const ji_value_list *outputs = &f->judge->trial.graph->outputs;
+    for (int32_t i = 0; i < outputs->count; i++) {
+        if (outputs->items[i]->inputs[0]->id == y->node.id && test_may_jump(f->judge->jumps[i])) {
+            test_follow_jump(y, f->leader->outputs[i], f->judge->jumps[i]);
+            return;
+        }
     }
 }
 
-ji_status test_check_program(ji_program *program, const test_trial *trial) {
-    outcome expected = interpret(trial->graph, trial);
-    outcome first = run(program, trial, expected.status == JI_OK ? &expected : NULL);
-    compare(trial, "compiled", &first, &expected);
-    outcome second = run(program, trial, NULL);
-    compare(trial, "compiled and run again", &second, &expected);
-    free_outcome(&second);
-    free_outcome(&first);
-    free_outcome(&expected);
-    return expected.status;
+/* The reference's outcome if it takes the leader's side of each jump that is within its errors. */
+static outcome interpret_following(const test_judge *judge, const outcome *leader) {
+    outcome result = start_outcome(&judge->trial);
+    record_status(&result,
+                  ji_interpret(&(ji_interpretation){.graph = judge->trial.graph,
+                                                    .inputs = result.inputs,
+                                                    .outputs = result.outputs,
+                                                    .revise = follow,
+                                                    .context = &(following){judge, leader}}));
+    return result;
 }
 
-static ji_status check_graph(const char *subject, const ji_graph *other, const test_trial *trial) {
-    outcome expected = interpret(trial->graph, trial);
-    outcome actual = interpret(other, trial);
-    compare(trial, subject, &actual, &expected);
-    free_outcome(&actual);
-    free_outcome(&expected);
-    return expected.status;
+static test_verdict weigh(test_judge *judge, const char *subject, const outcome *actual) {
+    const char *problem = difference(&judge->trial, actual, &judge->expected);
+    if (!problem)
+        return TEST_AGREES;
+    if (judge->jumps && actual->status == JI_OK) {
+        outcome followed = interpret_following(judge, actual);
+        problem = difference(&judge->trial, actual, &followed);
+        free_outcome(&followed);
+    }
+    if (problem)
+        snprintf(judge->complaint, sizeof judge->complaint, "%s, %s", subject, problem);
+    return problem ? TEST_WRONG : TEST_ILL_CONDITIONED;
 }
 
-ji_status test_check_graph(const ji_graph *other, const test_trial *trial) {
-    return check_graph("the other graph", other, trial);
+/* The outcome becomes the precedent. */
+static test_verdict judge_run(test_judge *judge, const char *subject, outcome actual) {
+    if (!judge->precedent.inputs || exact_difference(&judge->trial, &actual, &judge->precedent))
+        judge->verdict = weigh(judge, subject, &actual);
+    free_outcome(&judge->precedent);
+    judge->precedent = actual;
+    return judge->verdict;
+}
+
+test_verdict test_judge_program(test_judge *judge, ji_program *program) {
+    test_verdict first = judge_run(judge, "compiled", run(program, &judge->trial, NULL));
+    if (first == TEST_WRONG)
+        return first;
+    const outcome *like = judge->precedent.status == JI_OK ? &judge->precedent : NULL;
+    test_verdict second =
+        judge_run(judge, "compiled and run again", run(program, &judge->trial, like));
+    return JI_MAX(first, second);
 }
 
 /* ---- Stages */
 
-static void check_saved_form(const test_trial *trial) {
+static void check_saved_form(const test_judge *judge) {
+    const test_trial *trial = &judge->trial;
     char *text = ji_graph_to_text(trial->graph);
     ji_graph *loaded = text ? ji_graph_from_text(text) : NULL;
     char *again = loaded ? ji_graph_to_text(loaded) : NULL;
     if (!again)
-        fail_trial(trial, "saved and loaded", "", ji_last_error());
+        fail_trial(trial, "saved and loaded", ji_last_error());
     if (strcmp(text, again) != 0)
-        fail_trial(trial, "saved and loaded, the text changed", "", again);
+        fail_trial(trial, "saved and loaded, the text changed", again);
 
     /* The text leaves weights for a program to bind, and the reference has no program. */
     for (int32_t i = 0; i < loaded->weights.count; i++)
         ((ji_node *)loaded->weights.items[i])->tensor =
             ji_tensor_retain(trial->graph->weights.items[i]->tensor);
-    check_graph("saved and loaded", loaded,
-                &(test_trial){.graph = trial->graph, .inputs = trial->inputs});
+    outcome actual = interpret(loaded, trial);
+    const char *problem = exact_difference(trial, &actual, &judge->expected);
+    if (problem)
+        fail_trial(trial, "saved and loaded", problem);
+    free_outcome(&actual);
     ji_graph_free(loaded);
     ji_text_free(again);
     ji_text_free(text);
 }
 
-/* Primitives may accept sizes that the recorded op refuses, so only successes are compared. */
-static void check_decomposition(const test_trial *trial, uint64_t features) {
-    outcome expected = interpret(trial->graph, trial);
-    if (expected.status == JI_OK) {
-        ji_graph *decomposed = ji_graph_new();
-        CHECK(decomposed);
-        if (ji_decompose(trial->graph, decomposed, features) != JI_OK ||
-            ji_verify_decomposed(decomposed) != JI_OK)
-            fail_trial(trial, "decomposing", "", ji_last_error());
-        outcome actual = interpret(decomposed, trial);
-        compare(trial, "decomposed", &actual, &expected);
-        free_outcome(&actual);
-        ji_graph_free(decomposed);
+static void check_decomposition(test_judge *judge, uint64_t features) {
+    const test_trial *trial = &judge->trial;
+    ji_graph *decomposed = ji_graph_new();
+    CHECK(decomposed);
+    if (ji_decompose(trial->graph, decomposed, features) != JI_OK ||
+        ji_verify_decomposed(decomposed) != JI_OK)
+        fail_trial(trial, "decomposing", ji_last_error());
+    outcome actual = interpret(decomposed, trial);
+    if (weigh(judge, "decomposed", &actual) == TEST_WRONG)
+        fail_trial(trial, "wrong", judge->complaint);
+    free_outcome(&actual);
+    ji_graph_free(decomposed);
+}
+
+/* Primitives may accept sizes that the recorded op refuses, so only successes are decomposed. */
+void test_judge_stages(test_judge *judge) {
+    const ji_graph *graph = judge->trial.graph;
+    bool decomposes = judge->expected.status == JI_OK;
+    bool attends = false;
+    for (int32_t id = 0; id < graph->nodes.count; id++) {
+        ji_value node = graph->nodes.items[id];
+        decomposes = decomposes && (node->op != JI_OP_INPUT || node->typed);
+        attends = attends || node->op == JI_OP_ATTENTION;
     }
-    free_outcome(&expected);
+    check_saved_form(judge);
+    if (decomposes)
+        check_decomposition(judge, 0);
+    if (decomposes && attends)
+        check_decomposition(judge, JI_FEATURE_ATTENTION);
+}
+
+/* ---- Checks that end the test */
+
+static ji_status conclude(test_judge *judge, test_verdict verdict) {
+    if (verdict == TEST_WRONG)
+        fail_trial(&judge->trial, "wrong", judge->complaint);
+    ji_status status = judge->expected.status;
+    test_judge_free(judge);
+    return status;
+}
+
+ji_status test_check_program(ji_program *program, const test_trial *trial) {
+    test_judge *judge = test_judge_new(trial, NULL);
+    return conclude(judge, test_judge_program(judge, program));
+}
+
+ji_status test_check_graph(const ji_graph *other, const test_trial *trial) {
+    test_judge *judge = test_judge_new(trial, NULL);
+    return conclude(judge, judge_run(judge, "the other graph", interpret(other, trial)));
 }
 
 void test_check_stages(const test_trial *trial) {
-    bool typed = true;
-    bool attends = false;
-    for (int32_t id = 0; id < trial->graph->nodes.count; id++) {
-        ji_value node = trial->graph->nodes.items[id];
-        typed = typed && (node->op != JI_OP_INPUT || node->typed);
-        attends = attends || node->op == JI_OP_ATTENTION;
-    }
-    check_saved_form(trial);
-    if (typed)
-        check_decomposition(trial, 0);
-    if (typed && attends)
-        check_decomposition(trial, JI_FEATURE_ATTENTION);
+    test_judge *judge = test_judge_new(trial, NULL);
+    test_judge_stages(judge);
+    test_judge_free(judge);
 }
 
 void test_compile_and_check(ji_graph *graph, ji_tensor *const *inputs, test_tolerance tolerance) {

@@ -124,21 +124,34 @@ typedef union stored {
     float single;
 } stored;
 
+/* A copy of a known size is one instruction, and any other is a call. */
+static void copy_element(void *to, const void *from, ji_dtype dtype) {
+    int64_t width = ji_dtype_bytes(dtype);
+    if (width == 8)
+        memcpy(to, from, 8);
+    else if (width == 4)
+        memcpy(to, from, 4);
+    else if (width == 2)
+        memcpy(to, from, 2);
+    else
+        memcpy(to, from, 1);
+}
+
 ji_element ji_element_load(const void *address, ji_dtype dtype) {
     stored bytes = {.element.integer = 0};
-    memcpy(&bytes, address, (size_t)ji_dtype_bytes(dtype));
-    if (ji_dtype_is_half(dtype))
-        return (ji_element){.real = ji_half_to_float(dtype, bytes.half)};
+    copy_element(&bytes, address, dtype);
     if (dtype == JI_F32)
         return (ji_element){.real = bytes.single};
+    if (ji_dtype_is_half(dtype))
+        return (ji_element){.real = ji_half_to_float(dtype, bytes.half)};
     return ji_element_fit(bytes.element, dtype);
 }
 
 void ji_element_store(void *address, ji_dtype dtype, ji_element value) {
     stored bytes = {.element = value};
-    if (ji_dtype_is_half(dtype))
-        bytes.half = ji_float_to_half(dtype, (float)value.real);
     if (dtype == JI_F32)
         bytes.single = (float)value.real;
-    memcpy(address, &bytes, (size_t)ji_dtype_bytes(dtype));
+    else if (ji_dtype_is_half(dtype))
+        bytes.half = ji_float_to_half(dtype, (float)value.real);
+    copy_element(address, &bytes, dtype);
 }

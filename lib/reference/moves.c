@@ -149,10 +149,12 @@ static void pad(ji_array *y) {
 
 static void write_slice(ji_array *y, const ji_array *part, int32_t axis, int64_t start,
                         int64_t step) {
-    JI_EACH_PLACE(place, part) {
-        ji_place target = place;
-        target.at[axis] = start + place.at[axis] * step;
-        *element(y, target.at) = part->data[place.flat];
+    int64_t length = part->node.shape[axis];
+    int64_t run = ji_array_span(part, axis + 1, part->node.rank); /* of neighbours in both */
+    for (int64_t i = 0; i * run < part->count; i++) {
+        int64_t target = i / length * y->node.shape[axis] + start + i % length * step;
+        JI_ASSERT(ji_array_arena(y), target >= 0 && target * run < y->count);
+        memcpy(y->data + target * run, part->data + i * run, (size_t)run * sizeof *y->data);
     }
 }
 

@@ -4,7 +4,7 @@
 #include "reference/expression.h"
 
 static ji_element input_at(const ji_array *y, const ji_array *x, const ji_place *place) {
-    return *ji_array_at(x, y->node.rank, place->at);
+    return x->count == y->count ? x->data[place->flat] : *ji_array_at(x, y->node.rank, place->at);
 }
 
 /* A number stays in f32 for arithmetic with a 16-bit float, but is rounded to be compared with one

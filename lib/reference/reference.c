@@ -332,6 +332,8 @@ static void evaluate_tensor(interpreter *in, ji_value node, ji_array *y) {
     }
     if (y->count > 0 && node->op != JI_OP_RESULT && !stands_in_for(in, node))
         compute(y, in->job->noise);
+    if (in->job->revise)
+        in->job->revise(in->job->context, y);
     if (in->job->values)
         in->job->values[node->id] = to_tensor(in, y, y->node.dtype);
 }

@@ -66,6 +66,10 @@ typedef struct ji_interpretation {
     ji_stand_ins stand_ins;
     ji_noise noise;
 
+    /* If not NULL, it may change each op's elements before any other op reads them. */
+    void (*revise)(void *context, ji_array *y);
+    void *context;
+
     /* If not NULL, these are filled by node id, as far as the evaluation gets. */
     ji_tensor **values; /* a new tensor for each op that has one */
     int64_t *sizes;     /* what a DIM or an ITEM stands for, or else JI_NO_EXPR */
