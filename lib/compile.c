@@ -1,24 +1,23 @@
 /* The pipeline: from a graph and a signature to an executable, by way of the cache. */
 #include "compile.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "backends.h"
+#include "base/size_limit.h"
 #include "cache/cache.h"
 #include "codegen/formula.h"
 #include "debug/dump.h"
-#include "embedded.h"
 #include "ir/lower.h"
 #include "sched/sched.h"
-#include "tensor/tensor.h"
 
 typedef struct compilation {
     ji_job job;
     ji_graph *typed;
     ji_graph *primitive; /* its arena serves every stage */
     ji_digest key;
+    bool uses_cache;
     ji_loops *loops;
     ji_plan *plan;
 } compilation;
@@ -32,35 +31,9 @@ static void check_backend(const compilation *c, ji_status status) {
     check(c, ji_backend_status(c->job.backend, status));
 }
 
-/* ---- The key */
-
-static void print_weight_strides(ji_text *text, const ji_job *job) {
-    for (int32_t i = 0; i < job->graph->weights.count; i++) {
-        const ji_tensor *tensor = job->weights[i];
-        ji_value node = job->graph->weights.items[i];
-        if (!tensor)
-            ji_throw(text->arena, JI_ERROR_ARGUMENT,
-                     "%s \"%s\" has no tensor: call ji_program_bind", ji_ops[node->op].name,
-                     node->name);
-        for (int32_t axis = 0; axis < tensor->rank && !ji_tensor_is_contiguous(tensor); axis++)
-            ji_print(text, "weight %d has stride %" PRId64 "\n", i, tensor->strides[axis]);
-    }
-}
-
 static void find_key(void *context) {
     compilation *c = context;
-    ji_text text = {.arena = &c->primitive->arena};
-    const ji_backend *backend = c->job.backend;
-    char identity[JI_PATH_CAPACITY * 2] = "";
-    check_backend(c, backend->identify(c->job.settings, identity, sizeof identity));
-    ji_print(&text, "%s\n%s\nplug-ins %016" PRIx64 "\n", ji_build_id, identity,
-             ji_plugins_identity());
-    ji_settings_print_key(&text, c->job.settings);
-    ji_print_signature(&text, c->job.signature);
-    print_weight_strides(&text, &c->job);
-    if (c->job.settings->cache || c->job.settings->dump[0])
-        ji_print_graph(&text, c->job.graph, false);
-    c->key = ji_hash128(text.data, text.length);
+    c->key = ji_key_of(&c->primitive->arena, &c->job);
 }
 
 /* ---- The stages */
@@ -211,7 +184,8 @@ ji_status ji_visit_kernels(const ji_job *job, void (*visit)(ji_loops *l, void *c
 static ji_executable *load_cached(const compilation *c, const ji_environment *environment) {
     const ji_settings *settings = c->job.settings;
     size_t bytes = 0;
-    void *block = settings->dump[0] ? NULL : ji_cache_get(settings, c->key, &bytes);
+    void *block =
+        c->uses_cache && !settings->dump[0] ? ji_cache_get(settings, c->key, &bytes) : NULL;
     ji_executable *e = block ? ji_executable_open(environment, block, bytes) : NULL;
     if (e)
         show_source(settings, e->plan.source.items);
@@ -233,9 +207,9 @@ static ji_executable *compile_anew(compilation *c, const ji_environment *environ
     size_t bytes = 0;
     void *block = pack_plan(c, &bytes);
     ji_executable *e = block ? ji_executable_open(environment, block, bytes) : NULL;
-    if (e)
+    if (e && c->uses_cache)
         store(c, block, bytes);
-    else if (block)
+    if (!e && block)
         blame_formulas(c);
     return e;
 }
@@ -246,11 +220,14 @@ ji_executable *ji_make_executable(ji_program *program, const ji_signature *signa
     compilation c;
     ji_executable *cached = NULL;
     ji_executable *e = NULL;
+    bool holds_signal = ji_hold_size_signal(); /* code passes through files, if only in memory */
     if (start(&c, &job) == JI_OK) {
+        c.uses_cache = job.settings->cache && ji_key_is_complete(&job);
         cached = load_cached(&c, &program->environment);
         e = cached ? cached : compile_anew(&c, &program->environment);
     }
     finish(&c);
+    ji_drop_size_signal(holds_signal);
 
     int64_t counts[JI_COUNTERS] = {[JI_COUNTER_COMPILE_NS] = ji_clock_ns() - start_ns};
     counts[cached ? JI_COUNTER_CACHE_HITS : JI_COUNTER_COMPILES] = e != NULL;

@@ -2,6 +2,7 @@
 #ifndef JI_COMPILE_H
 #define JI_COMPILE_H
 
+#include "base/hash.h"
 #include "runtime/program.h"
 
 /* Everything that a plan depends on. */
@@ -24,6 +25,14 @@ ji_status ji_visit_kernels(const ji_job *job, void (*visit)(ji_loops *l, void *c
 
 /* The executable for a signature, from the cache or from the compiler, or NULL. */
 ji_executable *ji_make_executable(ji_program *program, const ji_signature *signature);
+
+/* ---- key.c */
+
+/* A digest of all that the job's plan depends on. Throws. */
+ji_digest ji_key_of(ji_arena *arena, const ji_job *job);
+
+/* False if the plan may change though its key does not, so that it must not be cached. */
+bool ji_key_is_complete(const ji_job *job);
 
 /* ---- jit.c */
 

@@ -1,18 +1,17 @@
-/* The on-disk cache: hits, eviction, and every way in which its file can let it down. */
+/* The cache as a store of blobs: hits, eviction, healing and locks. */
 #include <pthread.h>
 #include <sqlite3.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cache/cache.h"
+#include "cache_support.h"
 #include "files.h"
 #include "test.h"
 
 enum {
-    BLOB_BYTES = 20000,
-    NOBODY = 65534
+    BLOB_BYTES = 20000
 };
 
 static ji_settings settings;
@@ -60,12 +59,6 @@ static sqlite3 *tamper(const char *sql) {
     return other;
 }
 
-static struct stat status_of(const char *path) {
-    struct stat status;
-    CHECK(stat(path, &status) == 0);
-    return status;
-}
-
 TEST(cache_hits_in_another_process) {
     start();
     CHECK(!has(1));
@@ -94,58 +87,18 @@ TEST(cache_can_be_off) {
     CHECK(has(1) && !has(2));
 }
 
-TEST(cache_makes_a_private_folder_in_the_usual_places) {
-    start();
-    settings.cache_dir[0] = '\0';
-    const char *home = test_folder();
-    setenv("HOME", home, 1);
-    setenv("XDG_CACHE_HOME", test_path(home, "deep/xdg"), 1);
-    round_trip(1);
-    CHECK_EQUAL(status_of(test_path(home, "deep/xdg/jitind")).st_mode & 0777, 0700);
-    setenv("XDG_CACHE_HOME", "relative", 1);
-    round_trip(2);
-    CHECK_EQUAL(test_count_entries(test_path(home, ".cache/jitind")), 1);
-    unsetenv("HOME");
-    put(3);
-    CHECK(!has(3));
-}
-
-static void keep_log(void *context, const char *text) {
-    strncpy(context, text, 1023);
-}
-
-TEST(cache_is_not_used_where_others_can_write) {
-    start();
-    put(1);
-    const char *paths[] = {settings.cache_dir, database};
-    for (int i = 0; i < JI_COUNT(paths); i++) {
-        chmod(paths[i], i ? 0602 : 0770);
-        put(2);
-        CHECK(!has(1));
-        chmod(paths[i], 0700);
-        CHECK(has(1) && !has(2));
-    }
-    if (chown(settings.cache_dir, NOBODY, NOBODY) != 0)
-        chmod(settings.cache_dir, 0777);
-    static char log[1024];
-    CHECK_OK(ji_set_host(&(ji_host){sizeof(ji_host), log, .log = keep_log}));
-    settings.debug = true;
-    CHECK(!has(1));
-    CHECK_CONTAINS(log, "other users can write to it");
-}
-
 TEST(cache_evicts_the_least_recently_used) {
     start();
     settings.cache_size = 12L * BLOB_BYTES;
     for (int i = 0; i < 40; i++) {
         put(i);
         CHECK(has(0));
-        CHECK(status_of(database).st_size <= settings.cache_size);
+        CHECK(test_status_of(database).st_size <= settings.cache_size);
     }
     CHECK(!has(1) && !has(25) && has(34) && has(39));
     settings.cache_size /= 3;
     round_trip(40);
-    CHECK(status_of(database).st_size <= settings.cache_size);
+    CHECK(test_status_of(database).st_size <= settings.cache_size);
 }
 
 TEST(cache_evicts_nothing_for_a_blob_that_cannot_fit) {
@@ -154,26 +107,6 @@ TEST(cache_evicts_nothing_for_a_blob_that_cannot_fit) {
     settings.cache_size = BLOB_BYTES + 1;
     put(2);
     CHECK(has(1) && !has(2));
-}
-
-TEST(cache_checks_blobs_and_keys) {
-    start();
-    put(1);
-    put(2);
-    sqlite3_close(
-        tamper("UPDATE entries SET (data, checksum) = (SELECT data, checksum FROM entries "
-               "ORDER BY used LIMIT 1)"));
-    CHECK(has(1) && !has(2));
-    sqlite3_close(tamper("UPDATE entries SET data = zeroblob(length(data))"));
-    CHECK(!has(1));
-    round_trip(1);
-}
-
-TEST(cache_heals_a_wrong_schema) {
-    start();
-    sqlite3_close(tamper("CREATE TABLE entries (other)"));
-    CHECK(!has(1));
-    round_trip(1);
 }
 
 static void check_healing(const char *damaged, size_t bytes) {
@@ -206,28 +139,6 @@ TEST(cache_misses_while_locked) {
     CHECK(!has(1));
     sqlite3_close(holder);
     CHECK(has(1) && !has(2));
-}
-
-/* Root may write anywhere, so it becomes somebody else first. */
-static void use_read_only(JI_UNUSED int argument) {
-    if (geteuid() == 0)
-        CHECK(setuid(NOBODY) == 0);
-    CHECK(access(database, W_OK) != 0);
-    settings.cache_size = BLOB_BYTES; /* so that a hit tries to refresh its entry */
-    CHECK(has(1));
-    settings.cache_size = 1 << 30;
-    put(3);
-    CHECK(has(1) && !has(3));
-}
-
-TEST(cache_hits_when_read_only) {
-    start();
-    put(1);
-    put(2);
-    chmod(database, 0444);
-    chmod(settings.cache_dir, 0555);
-    test_join(test_fork(use_read_only, 0));
-    CHECK(has(2));
 }
 
 static void contend(int first) {

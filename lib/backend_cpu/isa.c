@@ -3,6 +3,8 @@
 
 #include <stdatomic.h>
 
+#include "base/hash.h"
+
 #ifdef __x86_64__
 #include <cpuid.h>
 
@@ -32,9 +34,28 @@ static ji_isa detect(void) {
         return JI_ISA_AVX2;
     return JI_ISA_AVX512;
 }
+
+uint64_t ji_cpu_features(void) {
+    unsigned a;
+    unsigned b;
+    unsigned d;
+    unsigned words[6] = {0};
+    __get_cpuid(1, &a, &b, &words[0], &d);
+    __get_cpuid(0x80000001, &a, &b, &words[1], &d);
+    __get_cpuid_count(7, 0, &a, &words[2], &words[3], &words[4]);
+    __get_cpuid_count(7, 1, &words[5], &b, &a, &d);
+    return ji_hash64(words, sizeof words);
+}
 #else
+#include <sys/auxv.h>
+
 static ji_isa detect(void) {
     return JI_ISA_BASELINE;
+}
+
+uint64_t ji_cpu_features(void) {
+    unsigned long words[] = {getauxval(AT_HWCAP), getauxval(AT_HWCAP2)};
+    return ji_hash64(words, sizeof words);
 }
 #endif
 

@@ -8,4 +8,7 @@
 ji_status ji_isa_choose(ji_isa wanted, ji_isa *chosen);
 const char *ji_isa_name(ji_isa isa);
 
+/* Differs between CPUs that have different instructions, whether or not jitind uses those. */
+uint64_t ji_cpu_features(void);
+
 #endif

@@ -1,8 +1,10 @@
 /* Compiles generated C with the host's compiler, and loads the shared object that results. */
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "backend_cpu/cc.h"
+#include "backend_cpu/isa.h"
 #include "backend_cpu/toolchain.h"
 #include "system/library.h"
 
@@ -23,11 +25,12 @@ static void find_compiler(void *context) {
             : "name another in the setting 'cc', or set 'compiler' to tcc, which needs none");
 }
 
+/* The compiler may be a wrapper that adds -march=native, so its code is for this kind of CPU. */
 static ji_status identify(const ji_settings *settings, char *text, size_t capacity) {
     cc_job job = {.settings = settings};
     ji_status status = ji_try(&job.cc.arena, find_compiler, &job);
     if (status == JI_OK)
-        snprintf(text, capacity, "cc %s", job.cc.identity);
+        snprintf(text, capacity, "cc %s %016" PRIx64, job.cc.identity, ji_cpu_features());
     return ji_cc_close(&job.cc, status);
 }
 

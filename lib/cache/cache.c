@@ -6,22 +6,18 @@
  * damages is caught by a checksum or by SQLite, and then made again. */
 #include "cache/cache.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <sqlite3.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/lock.h"
+#include "base/size_limit.h"
+#include "cache/place.h"
 #include "embedded.h"
-
-/* A new schema takes a new name, so that versions of the library can share a folder. */
-#define FILE_NAME "cache-1.sqlite"
 
 /* `used` is the time of last use, on a clock that advances by the bytes stored or refreshed. */
 #define SCHEMA                                                                                     \
@@ -41,80 +37,38 @@ typedef struct cache_access {
     bool is_upkeep;
     ji_status status; /* what upkeep has reported */
     ji_digest key;
-    char path[PATH_MAX + sizeof "/" FILE_NAME];
+    ji_cache_place place;
+    bool holds_signal;
     sqlite3 *database;
     int result;
 } cache_access;
 
 JI_FORK_SAFE_LOCK(cache)
 
-static bool decline(cache_access *cache, const char *reason) {
+static void decline(cache_access *cache) {
+    const ji_cache_place *place = &cache->place;
+    if (!place->refusal[0])
+        return;
     if (cache->is_upkeep)
-        cache->status =
-            ji_fail(JI_ERROR_IO, "cannot use the cache at '%s': %s", cache->path, reason);
+        cache->status = ji_fail(JI_ERROR_IO, "cannot use the cache: %s", place->refusal);
     else if (cache->settings->debug)
-        ji_report("cannot use the cache at '%s': %s", cache->path, reason);
-    return false;
-}
-
-/* ---- The folder */
-
-static bool name_folder(const ji_settings *settings, char *folder) {
-    const char *xdg = secure_getenv("XDG_CACHE_HOME");
-    const char *home = secure_getenv("HOME");
-    int length = PATH_MAX;
-    if (settings->cache_dir[0])
-        length = snprintf(folder, PATH_MAX, "%s", settings->cache_dir);
-    else if (xdg && xdg[0] == '/')
-        length = snprintf(folder, PATH_MAX, "%s/jitind", xdg);
-    else if (home && home[0] == '/')
-        length = snprintf(folder, PATH_MAX, "%s/.cache/jitind", home);
-    return length < PATH_MAX;
-}
-
-static void make_folders(char *path) {
-    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(path, 0700);
-        *slash = '/';
-    }
-    mkdir(path, 0700);
-}
-
-/* The cache holds machine code, so whoever can write to it can run code in this process. */
-static bool others_can_write(const char *path) {
-    struct stat status;
-    return stat(path, &status) == 0 && ((status.st_uid != geteuid() && status.st_uid != 0) ||
-                                        (status.st_mode & (S_IWGRP | S_IWOTH)));
-}
-
-/* Sets the path, which is absolute so that SQLite cannot take it for a URI. */
-static bool locate_folder(cache_access *cache, bool create) {
-    char folder[PATH_MAX];
-    if (!name_folder(cache->settings, folder))
-        return decline(cache, "none of cache_dir, XDG_CACHE_HOME and HOME names a folder");
-    if (create)
-        make_folders(folder);
-    if (!realpath(folder, cache->path)) {
-        bool is_missing = errno == ENOENT;
-        stpcpy(cache->path, folder);
-        return (create || !is_missing) && decline(cache, "the folder cannot be made or entered");
-    }
-    return !others_can_write(cache->path) || decline(cache, "other users can write to it");
+        ji_report("cannot use the cache: %s", place->refusal);
 }
 
 static bool locate(cache_access *cache, bool create) {
-    if ((!cache->settings->cache && !cache->is_upkeep) || !locate_folder(cache, create))
-        return false;
-    stpcpy(strchr(cache->path, '\0'), "/" FILE_NAME);
-    if (others_can_write(cache->path))
-        return decline(cache, "other users can write to it");
-    return create || access(cache->path, F_OK) == 0;
+    bool found = (cache->settings->cache || cache->is_upkeep) &&
+                 ji_cache_enter(&cache->place, cache->settings, create) &&
+                 ji_cache_enter_database(&cache->place, create);
+    decline(cache);
+    return found;
 }
 
 bool ji_cache_folder(const ji_settings *settings, char folder[PATH_MAX]) {
     cache_access cache = {.settings = settings};
-    return locate_folder(&cache, true) && stpcpy(folder, cache.path);
+    bool found = ji_cache_enter(&cache.place, settings, true) && stpcpy(folder, cache.place.path) &&
+                 ji_cache_enter_sources(&cache.place);
+    decline(&cache);
+    return found;
 }
 
 /* ---- Statements */
@@ -157,10 +111,16 @@ static int64_t evaluate(cache_access *cache, const char *sql) {
 
 /* ---- Connections */
 
-static void open_database(cache_access *cache, int flags) {
+/* Even a reader may write, to undo what a killed process left half done. */
+static void open_database(cache_access *cache, bool create) {
     lock_cache();
-    cache->result = sqlite3_open_v2(cache->path, &cache->database,
-                                    SQLITE_OPEN_READWRITE | SQLITE_OPEN_PRIVATECACHE | flags, NULL);
+    cache->holds_signal = ji_hold_size_signal();
+    cache->database = NULL;
+    cache->place.refusal[0] = '\0';
+    cache->result = create && !ji_cache_make_database(&cache->place)
+                        ? SQLITE_CANTOPEN
+                        : sqlite3_open_v2(cache->place.path, &cache->database,
+                                          SQLITE_OPEN_READWRITE | SQLITE_OPEN_PRIVATECACHE, NULL);
     if (cache->result != SQLITE_OK)
         return;
     sqlite3_extended_result_codes(cache->database, true);
@@ -174,18 +134,30 @@ static bool is_damaged(const cache_access *cache, bool writing) {
     if (kind == SQLITE_CORRUPT || kind == SQLITE_NOTADB)
         return true;
     bool header_forbids_writing =
-        cache->result == SQLITE_READONLY && access(cache->path, W_OK) == 0;
+        cache->result == SQLITE_READONLY && access(cache->place.path, W_OK) == 0;
     return writing && (kind == SQLITE_ERROR || kind == SQLITE_CONSTRAINT ||
                        kind == SQLITE_MISMATCH || header_forbids_writing);
 }
 
+static void explain_result(cache_access *cache) {
+    int kind = cache->result & 0xff;
+    int cause =
+        kind == SQLITE_IOERR || kind == SQLITE_CANTOPEN ? sqlite3_system_errno(cache->database) : 0;
+    if (cache->result != SQLITE_OK && !cache->place.refusal[0])
+        snprintf(cache->place.refusal, sizeof cache->place.refusal, "'%.1024s': %s%s%s",
+                 cache->place.path, sqlite3_errstr(cache->result), cause ? ": " : "",
+                 cause ? strerror(cause) : "");
+}
+
 /* Rolls back what was not committed. Returns whether the file was damaged, and is now gone. */
 static bool close_database(cache_access *cache, bool writing) {
+    explain_result(cache);
     sqlite3_close(cache->database);
-    bool removed = is_damaged(cache, writing) && unlink(cache->path) == 0;
+    bool removed = is_damaged(cache, writing) && unlink(cache->place.path) == 0;
+    ji_drop_size_signal(cache->holds_signal);
     unlock_cache();
-    if (cache->result != SQLITE_OK && !(removed && cache->is_upkeep && !writing))
-        decline(cache, sqlite3_errstr(cache->result));
+    if (!(removed && cache->is_upkeep && !writing))
+        decline(cache);
     return removed;
 }
 
@@ -220,7 +192,7 @@ void *ji_cache_get(const ji_settings *settings, ji_digest key, size_t *bytes) {
     *bytes = 0;
     if (!locate(&cache, false))
         return NULL;
-    open_database(&cache, 0);
+    open_database(&cache, false);
     void *copy = NULL;
     int64_t age = 0;
     sqlite3_stmt *row =
@@ -243,10 +215,12 @@ void *ji_cache_get(const ji_settings *settings, ji_digest key, size_t *bytes) {
 
 /* ---- Writing */
 
+/* It names every column, so that it fails on a table that readers would fail on. */
 static void insert(cache_access *cache, const ji_cache_row *row) {
     cache->key = row->key;
-    sqlite3_stmt *values = prepare(cache, "INSERT OR REPLACE INTO entries VALUES (" NOW
-                                          " + length(?6) + 1, ?1, ?2, ?3, ?4, ?5, ?6)");
+    sqlite3_stmt *values =
+        prepare(cache, "INSERT OR REPLACE INTO entries (used, key, checksum, stored, build, label, "
+                       "data) VALUES (" NOW " + length(?6) + 1, ?1, ?2, ?3, ?4, ?5, ?6)");
     if (values) {
         const void *blob = row->bytes ? row->data : "";
         note(cache, sqlite3_bind_int64(values, 2, checksum(row->key, blob, row->bytes)));
@@ -274,12 +248,11 @@ static bool make_room(cache_access *cache) {
     }
 }
 
+/* Setting auto_vacuum takes the write lock. Within the transaction, it costs a new file no commit
+ * of its own. */
 static void begin_writing(cache_access *cache) {
-    open_database(cache, SQLITE_OPEN_CREATE);
-    execute(cache, "PRAGMA synchronous = OFF");
-    if (evaluate(cache, "PRAGMA page_count") == 0)
-        execute(cache, "PRAGMA auto_vacuum = FULL");
-    execute(cache, "BEGIN IMMEDIATE; " SCHEMA);
+    open_database(cache, true);
+    execute(cache, "PRAGMA synchronous = OFF; BEGIN; PRAGMA auto_vacuum = FULL; " SCHEMA);
 }
 
 /* Returns whether it found the file damaged, and removed it. */
@@ -307,11 +280,13 @@ void ji_cache_put(const ji_settings *settings, ji_digest key, const void *blob, 
 
 char *ji_cache_file(const ji_settings *settings) {
     cache_access cache = {.settings = settings, .is_upkeep = true};
-    locate_folder(&cache, false);
-    if (!cache.path[0])
+    ji_cache_enter(&cache.place, settings, false);
+    if (!cache.place.path[0]) {
+        decline(&cache);
         return NULL;
-    stpcpy(strchr(cache.path, '\0'), "/" FILE_NAME);
-    return ji_copy_string(cache.path);
+    }
+    stpcpy(strchr(cache.place.path, '\0'), "/" JI_CACHE_DATABASE);
+    return ji_copy_string(cache.place.path);
 }
 
 typedef struct row_reader {
@@ -350,7 +325,7 @@ ji_status ji_cache_read_rows(const ji_settings *settings, bool with_data, ji_are
     row_reader r = {{.settings = settings, .is_upkeep = true}, NULL, with_data, arena, rows};
     if (!locate(&r.cache, false))
         return r.cache.status;
-    open_database(&r.cache, 0);
+    open_database(&r.cache, false);
     r.statement = prepare(&r.cache, "SELECT used, key, checksum, stored, build, label, data "
                                     "FROM entries ORDER BY used");
     if (r.cache.result == SQLITE_ERROR) /* no writer has made the table yet */

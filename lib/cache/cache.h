@@ -20,7 +20,7 @@ void ji_cache_put_labelled(const ji_settings *settings, ji_digest key, const cha
                            const void *blob, size_t bytes);
 
 /* Makes the cache's folder, even where `cache` is off, and gives its absolute path. False if there
- * is none, or if others can write to it. Sources for debuggers are kept under JI_CACHE_SOURCES. */
+ * is none, or if others could change it or JI_CACHE_SOURCES, where sources for debuggers stay. */
 #define JI_CACHE_SOURCES "sources"
 bool ji_cache_folder(const ji_settings *settings, char folder[PATH_MAX]);
 
