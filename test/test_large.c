@@ -26,6 +26,14 @@ static ji_value layer_norm(ji_graph *g, ji_value x) {
     return ji_layer_norm(g, x, 1, NULL, NULL, 1e-5, NULL, NULL);
 }
 
+/* A row's maximum is an output, and is also what a later pass folds. */
+static ji_value folded_again(ji_graph *g, ji_value x) {
+    ji_value top = ji_amax(g, x, JI_LIST(1), true);
+    ji_value spread = ji_expand(g, top, JI_LIST(ji_size_of(g, x, 0), ji_size_of(g, x, 1)));
+    ji_output(g, "top", top);
+    return ji_sub(g, x, ji_sum(g, spread, JI_LIST(1), true));
+}
+
 static ji_value row_sum(ji_graph *g, ji_value x) {
     return ji_sum(g, x, JI_LIST(1), false);
 }
@@ -63,6 +71,7 @@ static const large_case cases[] = {
     {"short_rows", softmax, JI_BF16, {50, 300}},
     {"narrowed_rows", layer_norm, JI_F16, {40, 1023}},
     {"skewed_rows", softmax, JI_BF16, {7, 9003}},
+    {"skewed_rows_folded_again", folded_again, JI_F32, {7, 9003}},
     {"rows_in_registers", layer_norm, JI_F32, {5, 5000}},
     {"long_rows", softmax, JI_F32, {3, 40001}},
     {"split_rows", row_sum, JI_F32, {2, 300001}},

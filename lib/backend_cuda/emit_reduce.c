@@ -252,14 +252,18 @@ static const char *state_name(const reducer_plan *p, ji_arena *arena, int32_t i)
     return ji_format(arena, "state%d[%s]", i, p->by_columns ? "lane" : "0");
 }
 
-static void merge_states(const reducer_plan *p, ji_lanes *lanes, int32_t pass) {
+static void hold_result(const reducer_plan *p, ji_lanes *lanes, int32_t i) {
     ji_arena *arena = lanes->code.arena;
+    ji_hold(lanes, p->reductions.items[i].scalar,
+            ji_format(arena, "%s.result()", state_name(p, arena, i)));
+}
+
+static void merge_states(const reducer_plan *p, ji_lanes *lanes, int32_t pass) {
     for_states(p, lanes, pass,
                p->by_columns ? "ji_merge_column(state, group)" : "ji_merge_row(state, group)");
     for (int32_t i = 0; i < p->reductions.count; i++) {
         if (p->reductions.items[i].pass == pass)
-            ji_hold(lanes, p->reductions.items[i].scalar,
-                    ji_format(arena, "%s.result()", state_name(p, arena, i)));
+            hold_result(p, lanes, i);
     }
 }
 
@@ -381,7 +385,8 @@ static void with_partials(const reducer_plan *p, ji_lanes *lanes, const char *st
     }
 }
 
-/* One thread of each group stores its results. */
+/* One thread of each group stores its results. It can use nothing that it kept for its lanes,
+ * since a skewed row may have left its first vector empty. */
 static void finish(const reducer_plan *p, ji_lanes *lanes, ji_expr blocks) {
     ji_unit *unit = lanes->unit;
     ji_exprs *x = unit->l->x;
@@ -389,6 +394,9 @@ static void finish(const reducer_plan *p, ji_lanes *lanes, ji_expr blocks) {
     ji_store_list stores = stores_in(p, unit->l, -1, &values);
     if (stores.count) {
         ji_print(&lanes->code, "if (member != 0 || place != result)\n    return;\n");
+        lanes->held.count = 0;
+        for (int32_t i = 0; i < p->reductions.count; i++)
+            hold_result(p, lanes, i);
         lanes->steps = 1;
         lanes->locate = p->by_columns ? "const int count = lanes;\n" : "const int count = 1;\n";
         lanes->variable = p->by_columns ? lanes->variable : 0;
