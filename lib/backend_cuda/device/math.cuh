@@ -74,13 +74,12 @@ JI_GENERIC_1(gelu_tanh, a / (1 + exp(a * fma(a * a, T(-0.07135481627260025), T(-
 JI_UNARY(gelu, double, a / 2 * erfc(a * -0.7071067811865476))
 JI_GENERIC_2(div, a / b)
 JI_GENERIC_2(trunc_div, trunc(a / b))
-    /* clang-format on */
 
-    template <class T>
-    JI_DEVICE T op_remainder(T a, T b) {
+template <class T> JI_DEVICE T op_remainder(T a, T b) {
     const T rest = op_fmod(a, b);
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
+/* clang-format on */
 
 /* From fmod, which is exact: the floor of a rounded a / b can be one too high. */
 template <class T> JI_DEVICE T op_floor_div(T a, T b) {
