@@ -10,7 +10,7 @@ GPT2_OBJECTS := $(patsubst %.c,$(OBJ)/%.o,$(wildcard examples/gpt2/*.c))
 
 .PHONY: examples run gpt2
 
-examples: $(addprefix $(BUILD)/examples/,mlp transformer gpt2)
+examples: $(addprefix $(BUILD)/examples/,hello mlp transformer gpt2)
 
 run: $(BUILD)/examples/transformer
 	@$<
