@@ -106,8 +106,13 @@ $(STATIC_LIBRARY): $(OBJECTS) $(SOURCES_STAMP)
 $(SHARED_LIBRARY): $(SHARED_LIBRARY).$(SOVERSION)
 	$(call step,ln) ln -sf $(<F) $@
 
+# Each copy of the shared library looks beside itself for a SQLite that the build had to fetch.
+PLACE_SQLITE = { [ ! -d $(DEPS)/lib ] || ln -sfnr $(DEPS)/lib $(@D)/jitind.libs; }
+COPY_LIBRARY = $(call step,copy) rm -f $@ && cp $< $@ && $(PLACE_SQLITE)
+
+$(SHARED_LIBRARY).$(SOVERSION): private LIBS := $(LIBS:%/link-flags=%/library-link-flags)
 $(SHARED_LIBRARY).$(SOVERSION): $(OBJECTS) $(SOURCES_STAMP)
-	$(LINK) -shared -Wl,-soname,$(@F) -Wl,-z,noexecstack -Wl,-z,nodelete
+	$(LINK) -shared -Wl,-soname,$(@F) -Wl,-z,noexecstack -Wl,-z,nodelete && $(PLACE_SQLITE)
 
 include $(sort $(wildcard mk/*.mk))
 -include $(call files,$(OBJ) $(GENERATED),%.d)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -15,17 +16,21 @@ class BuildWithMake(build_ext):
     def run(self) -> None:
         build = Path(self.build_temp)
         jobs = len(os.sched_getaffinity(0))
-        variables = {"BUILD": build, "PYTHON": sys.executable, "WERROR": ""}
+        variables = {"BUILD": build, "DEPS": build / "deps", "PYTHON": shlex.quote(sys.executable)}
         command = ["make", f"-j{jobs}", "python", *(f"{n}={v}" for n, v in variables.items())]
-        # A make that runs pip must not pass its own variables on.
-        subprocess.run(command, check=True, env={"CFLAGS": "-O2", **os.environ, "MAKEFLAGS": ""})
+        defaults = {"CFLAGS": "-O2", "WERROR": ""}
+        # A make that runs pip must not pass its own options on.
+        subprocess.run(command, check=True, env={**defaults, **os.environ, "MAKEFLAGS": ""})
 
         package = Path(self.get_ext_fullpath("jitind._native")).parent
         package.mkdir(parents=True, exist_ok=True)
-        for made in [*build.glob("python/jitind/*"), *build.glob("deps/libsqlite3.so.0")]:
+        for made in build.glob("python/jitind/*"):
             if made.is_file() and not made.is_symlink():
                 shutil.copy(made, package)
         shutil.copytree("include", package / "include", dirs_exist_ok=True)
+        shutil.copytree(build / "deps/licences", package / "third-party", dirs_exist_ok=True)
+        if (build / "deps/lib").exists():
+            shutil.copytree(build / "deps/lib", package / "jitind.libs", dirs_exist_ok=True)
 
 
 header = Path("include/jitind.h").read_text(encoding="utf-8")

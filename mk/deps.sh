@@ -2,13 +2,16 @@
 # Fills a folder with what the build needs of its dependencies:
 #   include/    the headers that the system lacks, and xxhash.h, which cross compilers need too
 #   libtcc.a, libprotobuf-nanopb.a    the system's, or those fetched
-#   link-flags  how to link SQLite; written last, so it marks success
+#   lib/        libsqlite3.so.0, only if the system lacks it
+#   licences/   what notices.sh gathers
+#   library-link-flags, link-flags    how libjitind.so, and a program, link SQLite; the second is
+#               written last, so it marks success
 # On Debian and Ubuntu, missing packages are downloaded and unpacked there, without root.
 set -eu
 
 folder=$(cd "$1" && pwd)
 unpacked=$folder/packages
-rm -rf "$folder/include" "$folder/link-flags" "$unpacked"
+rm -rf "$folder/include" "$folder/lib" "$folder/link-flags" "$unpacked"
 mkdir "$folder/include"
 
 has_header() {
@@ -89,16 +92,27 @@ has_header pb_decode.h && nanopb=$(library libprotobuf-nanopb.a) || missing="$mi
 [ -z "${tcc:-}" ] || cp "$tcc" "$folder/libtcc.a"
 [ -z "${nanopb:-}" ] || cp "$nanopb" "$folder/libprotobuf-nanopb.a"
 [ -z "${xxhash:-}" ] || cp "$xxhash" "$folder/include"
-for name in libtcc.a libprotobuf-nanopb.a libsqlite3.so.0; do
+for name in libtcc.a libprotobuf-nanopb.a; do
     take $name "$folder"
 done
 for name in libtcc.h xxhash.h sqlite3.h pb.h pb_decode.h; do
     take $name "$folder/include"
 done
+[ -n "$sqlite" ] || { mkdir "$folder/lib" && take libsqlite3.so.0 "$folder/lib"; }
+sh mk/notices.sh "$folder" "${tcc:-}" "${nanopb:-}" "$sqlite"
 rm -rf "$unpacked"
 
-if [ -n "$sqlite" ]; then
-    echo "-l:libsqlite3.so.0"
-else
-    echo "'$folder/libsqlite3.so.0' '-Wl,-rpath,$folder' '-Wl,-rpath,\$ORIGIN'"
-fi > "$folder/link-flags"
+# link_sqlite PLACE: the flags for a file that will find a fetched SQLite there.
+link_sqlite() {
+    if [ -n "$sqlite" ]; then
+        echo -l:libsqlite3.so.0
+    else
+        printf '%s\n' "$folder/lib/libsqlite3.so.0" -Xlinker -rpath -Xlinker "$1" |
+            sed 's/[ "'\''\\]/\\&/g'
+    fi
+}
+
+# The library is installed and outlives this folder, so it must not name it.
+# shellcheck disable=SC2016 # for the dynamic linker
+link_sqlite '$ORIGIN/jitind.libs' > "$folder/library-link-flags"
+link_sqlite "$folder/lib" > "$folder/link-flags"

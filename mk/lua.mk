@@ -24,7 +24,7 @@ $(LUA_FOLDER)/%.lua: bindings/lua/%.lua
 
 # It is replaced and not overwritten, since a running program may have it mapped.
 $(LUA_FOLDER)/jitind/libjitind.so: $(SHARED_LIBRARY)
-	$(call step,copy) rm -f $@ && cp $< $@
+	$(COPY_LIBRARY)
 
 # The FFI reads C but has no preprocessor, and already knows the standard headers' types.
 $(LUA_FOLDER)/jitind/declarations.lua: include/jitind.h include/jitind_custom.h

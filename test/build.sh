@@ -2,10 +2,9 @@
 # Tests the built libraries as a host sees them, and how the build finds its dependencies.
 # usage: build.sh BUILD
 set -u
+. test/support.sh
 
 build=$(cd "$1" && pwd)
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
 
 symbols() {
     nm --defined-only "$@" | awk 'NF == 3 && $3 !~ /^__odr_asan/ { print $3 }' | sort -u
@@ -74,6 +73,7 @@ esac
 END
     cat > "$work/mock/dpkg" << 'END'
 #!/bin/sh
+[ "$1" = -x ] || exit 0
 cd "$3" && touch libtcc.a libprotobuf-nanopb.a pb.h pb_decode.h libtcc.h xxhash.h sqlite3.h libsqlite3.so.0
 END
     chmod +x "$work"/mock/*
@@ -86,7 +86,17 @@ names_what_to_install() {
 }
 
 fetches_despite_stale_lists() {
-    mock_system 1 && cd "$work/deps" && ls libtcc.a include/xxhash.h && grep rpath link-flags
+    mock_system 1 && cd "$work/deps" && ls libtcc.a include/xxhash.h lib/libsqlite3.so.0
+}
+
+# Programs in the build may name its folder, but the library will be installed.
+fetched_sqlite_is_found_beside_the_library() {
+    mock_system 1 && cd "$work/deps" && tail -n 1 link-flags | grep -Fx "$work/deps/lib" &&
+        tail -n 1 library-link-flags | grep -Fx '$ORIGIN/jitind.libs'
+}
+
+missing_notice_is_named() {
+    mock_system 1 && grep 'libtcc.txt is missing' "$work/deps/licences/NOTICE.txt"
 }
 
 totals_count_a_broken_stage() {
@@ -116,20 +126,9 @@ END
         grep -x '1 passed, 4 failed, 1 skipped' "$work/endings.out"
 }
 
-passed=0
-failed=0
-for test in exports_just_the_public_headers archive_has_only_ji_globals \
+run_tests exports_just_the_public_headers archive_has_only_ji_globals \
     needs_only_libc_and_sqlite stack_is_not_executable public_headers_are_strict_c99 \
     finished_build_needs_no_compiler names_what_to_install fetches_despite_stale_lists \
+    fetched_sqlite_is_found_beside_the_library missing_notice_is_named \
     leaves_no_symbol_undefined totals_count_a_broken_stage harness_counts_every_ending \
-    loader_exports_the_run_calls_and_no_compiler; do
-    if ($test) > "$work/output" 2>&1; then
-        passed=$((passed + 1))
-    else
-        failed=$((failed + 1))
-        echo "FAIL $test"
-        sed 's/^/    /' "$work/output"
-    fi
-done
-echo "$passed passed, $failed failed, 0 skipped"
-[ $failed = 0 ]
+    loader_exports_the_run_calls_and_no_compiler

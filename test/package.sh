@@ -1,47 +1,62 @@
 #!/bin/sh
-# Installs the Python package as a user would, into a new environment that has no torch.
-# `pip install .` runs in an unpacked sdist, which shows that the sdist is whole too.
-set -eu
+# Builds the Python package as a user would, and uses it in new environments that have no torch.
+# FULL=1 adds an install from a git URL, which takes the last commit and builds it as pip does.
+set -u
+. test/support.sh
 
-repository=$(pwd)
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
+export PIP_DISABLE_PIP_VERSION_CHECK=1
 unset PYTHONPATH
-export PIP_DISABLE_PIP_VERSION_CHECK=1 JITIND_CACHE_DIR="$work/cache"
-python=$work/venv/bin/python
 
-"$PYTHON" -m venv "$work/venv"
-"$python" -m pip install --quiet build
-"$python" -m build --sdist --outdir "$work" . > "$work/log" 2>&1 || { cat "$work/log"; exit 1; }
-cd "$work"
-tar -xzf jitind-*.tar.gz
-(cd jitind-*/ && CFLAGS=-O0 "$python" -m pip install --quiet .) # which builds soonest
-rm -rf jitind-*
+# pip builds in TMPDIR.
+export TMPDIR="$work/with a space"
+mkdir "$TMPDIR"
+cp examples/numpy_jit.py test/installed/check_package.py LICENSE "$work"
 
-"$python" - << 'END'
-import importlib.metadata
-import importlib.util
-import os
+# pip_in ENVIRONMENT ARGUMENT...: one pip serves them all, since installing it takes seconds.
+pip_in() {
+    environment=$work/$1
+    shift
+    [ -d "$environment" ] || "$PYTHON" -m venv --without-pip "$environment" || return
+    "$PYTHON" -m pip --python "$environment/bin/python" --quiet "$@"
+}
 
-import jitind
-import numpy as np
+# From a copy, since setuptools would add whatever an earlier build here had listed.
+sdist_is_built() {
+    mkdir "$work/copy" && tar -c --exclude='*.egg-info' --exclude=./build --exclude='./.?*' . |
+        tar -x -C "$work/copy" && cd "$work/copy" && pip_in builder install --no-compile setuptools &&
+        ../builder/bin/python -c 'from setuptools import build_meta; build_meta.build_sdist("..")' &&
+        tar -tf ../jitind-*.tar.gz | grep '^[^/]*/LICENSE$' && rm -r "$work/copy"
+}
 
-assert importlib.util.find_spec("torch") is None
-package = importlib.metadata.distribution("jitind")
-assert package.version == jitind.__version__
-assert "Tag: cp311-abi3-" in package.read_text("WHEEL")
-(entry,) = package.entry_points.select(group="torch_dynamo_backends", name="jitind")
-needed = {"jitind/py.typed", "jitind/_native.pyi", entry.module.replace(".", "/") + ".py"}
-assert needed <= set(map(str, package.files))
-assert os.path.isfile(os.path.join(jitind.get_include(), "jitind.h"))
-large = [file.name for file in package.files if (file.size or 0) > 500_000]
-assert [name for name in large if "sqlite" not in name] == ["libjitind.so.0"], large
+# Without optimising or forced inlining, it builds soonest.
+wheel_is_built_from_the_sdist() {
+    export CFLAGS='-O0 -Dalways_inline=unused'
+    cd "$work" && pip_in builder wheel --no-deps --no-cache-dir jitind-*.tar.gz &&
+        ls jitind-*-cp311-abi3-linux_"$(uname -m)".whl
+}
 
-g = jitind.Graph()
-g.output("y", g.input("x", jitind.f32, "") * 2)
-jitind.compile_and_package(g, "double.jip")
-assert jitind.load_package("double.jip")(np.float32(4)) == (8,)
-END
-venv/bin/jitind run double.jip x=21 | grep -qxF 'y: f32[] = 42'
-"$python" "$repository/examples/numpy_jit.py"
-echo "1 passed, 0 failed, 0 skipped"
+# works_in ENVIRONMENT
+works_in() {
+    cd "$work" && deployed "$1/bin/python" numpy_jit.py &&
+        outside JITIND_CACHE=off "$1/bin/python" check_package.py &&
+        deployed "$1/bin/jitind" run double.jip x=21 | grep -xF 'y: f32[] = 42'
+}
+
+wheel_installs_and_works() {
+    pip_in 'from wheel' install --no-compile "$work"/jitind-*.whl && works_in 'from wheel'
+}
+
+uninstall_leaves_nothing() {
+    pip_in 'from wheel' uninstall --yes jitind && ! find "$work/from wheel" -name '*jitind*' | grep .
+}
+
+git_url_installs_and_works() {
+    [ -n "$FULL" ] || skip 'it builds everything again: set FULL=1'
+    need git
+    unset CFLAGS
+    pip_in from-git install --no-cache-dir "git+file://$tree@$(git rev-parse HEAD)" &&
+        works_in from-git
+}
+
+run_tests checkout_can_be_hidden sdist_is_built wheel_is_built_from_the_sdist \
+    wheel_installs_and_works uninstall_leaves_nothing git_url_installs_and_works

@@ -6,7 +6,7 @@ run: main extension_device.so
 	./main extension_device.so
 
 extension_device.so: device.c device.h
-	$(CC) $(CFLAGS) -shared -fPIC $< -o $@ $$(pkg-config --cflags jitind)
+	$(CC) $(CFLAGS) -shared -fPIC $< -o $@ $(shell pkg-config --cflags jitind)
 
 main: main.c device.h
-	$(CC) $(CFLAGS) $< -o $@ $$(pkg-config --cflags --libs $(JITIND)) -ldl
+	$(CC) $(CFLAGS) $< -o $@ $(shell pkg-config --cflags --libs $(JITIND)) -ldl
