@@ -1,8 +1,10 @@
 /* Packages that are not sound, or not for this machine, and saves that fail. */
+#include <fcntl.h>
 #include <link.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/inotify.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -295,13 +297,12 @@ static void save_old_files(void) {
         old.contents[i] = test_read_file(old.paths[i], &old.bytes[i]);
 }
 
-static void check_old_files(void) {
-    for (int32_t i = 0; i < 2; i++) {
-        size_t bytes = 0;
-        char *contents = test_read_file(old.paths[i], &bytes);
-        CHECK(bytes == old.bytes[i] && !memcmp(contents, old.contents[i], bytes));
-        free(contents);
-    }
+static bool is_old(int32_t i) {
+    size_t bytes = 0;
+    char *contents = test_read_file(old.paths[i], &bytes);
+    bool is_same = bytes == old.bytes[i] && !memcmp(contents, old.contents[i], bytes);
+    free(contents);
+    return is_same;
 }
 
 static ji_status save_new(ji_package_spec spec) {
@@ -339,7 +340,7 @@ TEST(package_that_fails_to_be_written_leaves_the_old_files_whole) {
     CHECK_ERROR(save_new(TEST_SPEC(.weights_path = test_path(old.folder, "./model.jip"))),
                 JI_ERROR_ARGUMENT, "both a package and its weights");
     CHECK_EQUAL(test_count_entries(old.folder), 2);
-    check_old_files();
+    CHECK(is_old(0) && is_old(1));
 
     pid_t killed = fork();
     if (killed == 0) {
@@ -351,9 +352,53 @@ TEST(package_that_fails_to_be_written_leaves_the_old_files_whole) {
     int status = 0;
     CHECK(waitpid(killed, &status, 0) == killed && WIFSIGNALED(status) &&
           WTERMSIG(status) == SIGXFSZ);
-    check_old_files();
+    CHECK(is_old(0) && is_old(1));
     free(old.contents[0]);
     free(old.contents[1]);
+}
+
+static volatile sig_atomic_t renames_left;
+static int renames;
+
+static void die_at_last_rename(JI_UNUSED int number) {
+    char events[1024];
+    if (read(renames, events, sizeof events) > 0 && --renames_left == 0)
+        raise(SIGKILL);
+}
+
+/* Returns whether the save had that many renames, and so was killed just after the last. */
+static bool crash_in_save(int count, const char *note) {
+    pid_t process = fork();
+    if (process == 0) {
+        renames_left = count;
+        renames = inotify_init1(IN_NONBLOCK);
+        sigaction(SIGIO, &(struct sigaction){.sa_handler = die_at_last_rename}, NULL);
+        CHECK(inotify_add_watch(renames, old.folder, IN_MOVED_TO) >= 0);
+        CHECK(fcntl(renames, F_SETOWN, getpid()) == 0);
+        CHECK(fcntl(renames, F_SETFL, O_ASYNC | O_NONBLOCK) == 0);
+        _exit(save_new(TEST_SPEC(.weights_path = old.paths[1], .note = note)));
+    }
+    int status = 0;
+    CHECK(waitpid(process, &status, 0) == process && (status == 0 || WTERMSIG(status) == SIGKILL));
+    return status != 0;
+}
+
+TEST(package_never_meets_the_weights_of_another_after_a_crash) {
+    for (int differs = 0; differs < 2; differs++) {
+        int count = 0;
+        for (bool has_crashed = true; has_crashed;) {
+            save_old_files();
+            has_crashed = crash_in_save(++count, differs ? "new" : "old");
+            if (access(old.paths[0], F_OK) != 0)
+                CHECK(differs && test_count_entries(old.folder) >= 2);
+            else
+                CHECK(!differs || is_old(0) == is_old(1));
+            CHECK(has_crashed || (!is_old(1) && test_count_entries(old.folder) == 2));
+            free(old.contents[0]);
+            free(old.contents[1]);
+        }
+        CHECK(count > 2);
+    }
 }
 
 TEST(package_targets_are_read_or_refused_by_name) {

@@ -1,5 +1,6 @@
 /* Writing safetensors files, sets of tensors in memory, and binding a whole set to a program. */
 #include <jitind_package.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -107,6 +108,25 @@ TEST(drafts_are_committed_together_or_not_at_all) {
     fail_to_commit_both(first, test_path(folder, "second"));
     CHECK_EQUAL(test_count_entries(folder), 1);
     char *text = test_read_file(first, NULL);
+    CHECK(!strcmp(text, "old"));
+    free(text);
+}
+
+/* The first's folder is gone once its draft is open, by when the second must be moved back. */
+TEST(drafts_that_fail_together_put_the_old_second_back) {
+    const char *folders[] = {test_folder(), test_folder()};
+    const char *path = test_path(folders[1], "second");
+    ji_draft first = {0};
+    ji_draft second = {0};
+    test_write_file(path, "old", 3);
+    CHECK_OK(ji_draft_open(&first, test_path(folders[0], "first")));
+    CHECK_OK(ji_draft_open(&second, path));
+    CHECK_EQUAL(rename(folders[0], test_folder()), 0);
+    CHECK_ERROR(ji_draft_commit_both(&first, &second), JI_ERROR_IO, "first");
+    ji_draft_close(&first);
+    ji_draft_close(&second);
+    CHECK_EQUAL(test_count_entries(folders[1]), 1);
+    char *text = test_read_file(path, NULL);
     CHECK(!strcmp(text, "old"));
     free(text);
 }

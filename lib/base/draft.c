@@ -51,8 +51,7 @@ static int open_nameless(const ji_draft *draft) {
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%.*s/", (int)(strrchr(draft->target, '/') - draft->target),
              draft->target);
-    return access(descriptors, X_OK) == 0 ? open(folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666)
-                                          : -1;
+    return access(descriptors, X_OK) == 0 ? open(folder, O_RDWR | O_TMPFILE | O_CLOEXEC, 0666) : -1;
 }
 
 ji_status ji_draft_open(ji_draft *draft, const char *path) {
@@ -68,7 +67,7 @@ ji_status ji_draft_open(ji_draft *draft, const char *path) {
     draft->file = open_nameless(draft);
     draft->has_name = draft->file < 0;
     if (draft->has_name)
-        draft->file = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        draft->file = open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (draft->file < 0)
         return ji_fail_io("write", path);
     memcpy(draft->name, name, strlen(name) + 1);
@@ -109,21 +108,65 @@ ji_status ji_draft_commit(ji_draft *draft) {
     return reach_disk(draft) == JI_OK ? take_place(draft) : ji_last_status();
 }
 
-ji_status ji_draft_commit_both(ji_draft *first, ji_draft *second) {
-    char old[PATH_MAX];
-    if (reach_disk(first) != JI_OK || reach_disk(second) != JI_OK ||
-        name_temporary(first, old) != JI_OK)
+/* Whether the target is a file with other contents than the draft, or with ones that are unknown.
+ */
+static bool changes_a_file(const ji_draft *draft) {
+    struct stat old;
+    if (stat(draft->target, &old) != 0 || !S_ISREG(old.st_mode))
+        return false;
+    ji_mapping files[2] = {0};
+    bool is_same = access(draft->target, R_OK) == 0 &&
+                   ji_mapping_open(draft->target, &files[0]) == JI_OK &&
+                   ji_mapping_of(draft->file, draft->path, &files[1]) == JI_OK &&
+                   files[0].bytes == files[1].bytes &&
+                   (!files[0].bytes || memcmp(files[0].data, files[1].data, files[0].bytes) == 0);
+    ji_mapping_close(files[0]);
+    ji_mapping_close(files[1]);
+    return !is_same;
+}
+
+/* Gives the target, if there is one, the temporary name `old`. Otherwise that is left empty. */
+static ji_status set_aside(const ji_draft *draft, bool may_stay, char *old) {
+    if (name_temporary(draft, old) != JI_OK)
         return ji_last_status();
-    bool has_old = link(first->target, old) == 0 || rename(first->target, old) == 0;
-    if (!has_old && errno != ENOENT)
-        return ji_fail_io("write", first->path);
+    if ((may_stay && link(draft->target, old) == 0) || rename(draft->target, old) == 0)
+        return JI_OK;
+    old[0] = '\0';
+    return errno == ENOENT ? JI_OK : ji_fail_io("write", draft->path);
+}
+
+/* Adds to the last error where an old file now is. */
+static void confess(const ji_draft *draft, const char *old) {
+    ji_fail(ji_last_status(), "%s; the old '%s' is now '%s'", ji_last_error(), draft->path, old);
+}
+
+/* After a failure, `is_undone` says whether the first is as it was. */
+static ji_status take_both_places(ji_draft *first, ji_draft *second, bool *is_undone) {
+    char old[PATH_MAX];
+    if (set_aside(first, true, old) != JI_OK)
+        return ji_last_status();
     ji_status status = take_place(first) == JI_OK ? take_place(second) : ji_last_status();
-    if (status != JI_OK && !has_old)
+    if (status != JI_OK && !old[0])
         unlink(first->target);
-    if (status != JI_OK && has_old && rename(old, first->target) != 0)
-        return ji_fail(status, "%s; the old '%s' is now '%s'", ji_last_error(), first->path, old);
-    if (has_old)
+    *is_undone = status == JI_OK || !old[0] || rename(old, first->target) == 0;
+    if (!*is_undone)
+        confess(first, old);
+    else if (old[0])
         unlink(old);
+    return status;
+}
+
+ji_status ji_draft_commit_both(ji_draft *first, ji_draft *second) {
+    char old[PATH_MAX] = "";
+    if (reach_disk(first) != JI_OK || reach_disk(second) != JI_OK ||
+        (changes_a_file(second) && set_aside(second, false, old) != JI_OK))
+        return ji_last_status();
+    bool is_undone = true;
+    ji_status status = take_both_places(first, second, &is_undone);
+    if (old[0] && status == JI_OK)
+        unlink(old);
+    else if (old[0] && !(is_undone && rename(old, second->target) == 0))
+        confess(second, old);
     return status;
 }
 

@@ -21,8 +21,8 @@ ji_status ji_draft_patch(const ji_draft *draft, int64_t offset, const void *data
 
 ji_status ji_draft_commit(ji_draft *draft);
 
-/* Commits both, or neither. Only a crash between the two leaves the first new and the second old.
- */
+/* Commits both, or neither. Even a crash never leaves the new first with a different old second:
+ * that one is moved to a temporary name beforehand, and so may be left there. */
 ji_status ji_draft_commit_both(ji_draft *first, ji_draft *second);
 
 /* Ends any draft, and removes it unless it was committed. */

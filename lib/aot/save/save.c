@@ -210,7 +210,7 @@ static void write_archive(saving *s) {
     ji_zip_finish(&zip);
 }
 
-/* The blob takes its place first: a new package must never meet old weights. */
+/* The blob takes its place first, while there is no package that could mistake it for its own. */
 static void write_files(saving *s) {
     open_drafts(s);
     write_archive(s);
