@@ -116,6 +116,8 @@ static test_verdict check_route(route *r, ji_program **program, const seed_run *
 
 static void check_run(void *context, const seed_run *run) {
     seed_check *c = context;
+    if (c->sweep->most_runs > 0 && run->number >= c->sweep->most_runs)
+        return;
     test_judge *judge = test_judge_new(&run->trial, run->jumps);
     if (test_judge_status(judge) != JI_OK)
         FAIL("seed %llu was refused: %s", (unsigned long long)run->seed, ji_last_error());

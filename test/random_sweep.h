@@ -23,7 +23,8 @@ typedef struct route {
 typedef struct sweep {
     int32_t route_count;
     route routes[SWEEP_MOST_ROUTES];
-    bool quiet; /* about wrong runs, which are otherwise printed */
+    int32_t most_runs; /* of each graph, or 0 for all. Later runs often cost another compile. */
+    bool quiet;        /* about wrong runs, which are otherwise printed */
 } sweep;
 
 /* Adds the routes that a text lists between blanks: each is "default", or "setting=value". Returns

@@ -1,5 +1,5 @@
 /* Holds the compiler to the reference on random graphs: the main net for wrong fusion and indexing.
- * FIRST_SEED, SEEDS and TEST_ROUTES in the environment choose the sweep, as `make fuzz` does. */
+ * FIRST_SEED, SEEDS, RUNS and TEST_ROUTES in the environment choose the sweep. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -58,6 +58,7 @@ TEST_TABLE(random_graphs) {
     CHECK(ranges && shared != MAP_FAILED);
     if (!sweep_add_routes(shared, from_environment("TEST_ROUTES", "default")))
         shared->route_count = 0;
+    shared->most_runs = (int32_t)number_from_environment("RUNS", 0);
     printer = getpid();
     atexit(print_totals);
     for (uint64_t done = 0; done < count; done += SEEDS_PER_TEST) {
