@@ -5,6 +5,7 @@
 
 #include "backend_cuda/emit.h"
 #include "backend_cuda/tiling.h"
+#include "codegen/product.h"
 
 /* A matrix for each point of the batch. Its minor axes run along memory. */
 typedef struct ji_operand {
@@ -22,16 +23,8 @@ typedef struct ji_regime {
 
 /* ---- emit_contract.c */
 
-const ji_scalar *ji_product_of(const ji_kernel *k);
 ji_expr ji_role_extent(ji_loops *l, const ji_kernel *k, ji_role role);
 int64_t ji_role_estimate(ji_loops *l, const ji_kernel *k, ji_role role);
-
-/* A copy of a kernel with other axes, and with a value in place of its product. */
-ji_kernel *ji_with_product(ji_loops *l, const ji_kernel *k, ji_axis_list axes,
-                           const ji_scalar *value);
-
-/* The same, as a REDUCE kernel whose product is the sum of `term` over the inner axes. */
-ji_kernel *ji_with_sum(ji_loops *l, const ji_kernel *k, ji_axis_list axes, const ji_scalar *term);
 
 bool ji_scalars_depend_on(ji_loops *l, ji_scalar_list scalars, ji_axis axis);
 bool ji_scalars_are_frozen(const ji_exprs *x, ji_scalar_list scalars);

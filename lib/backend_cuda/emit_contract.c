@@ -11,13 +11,6 @@ enum {
     REGIME_SPREAD = 16,      /* from the last limit to the rows that are typical beyond it */
 };
 
-const ji_scalar *ji_product_of(const ji_kernel *k) {
-    const ji_scalar *const *s = k->scalars.items;
-    while ((*s)->kind != JI_SCALAR_REDUCE)
-        s++;
-    return *s;
-}
-
 ji_expr ji_role_extent(ji_loops *l, const ji_kernel *k, ji_role role) {
     return ji_axes_extent(l, ji_axes_with_role(l, k, role));
 }
@@ -42,31 +35,6 @@ bool ji_may_stream(const ji_generator *g, const ji_kernel *k) {
 static void append_axes(ji_loops *l, ji_axis_list *list, ji_axis_list more) {
     for (int32_t i = 0; i < more.count; i++)
         JI_PUSH(l->arena, *list, more.items[i]);
-}
-
-ji_kernel *ji_with_product(ji_loops *l, const ji_kernel *k, ji_axis_list axes,
-                           const ji_scalar *value) {
-    ji_kernel *copy = ji_arena_copy(l->arena, k, 1, sizeof *k);
-    copy->axes = (ji_axis_list){0};
-    append_axes(l, &copy->axes, axes);
-    ji_kernel_sort_axes(copy);
-    ji_substitution s;
-    ji_substitution_start(&s, l);
-    ji_substitute_scalar(&s, ji_product_of(k), value);
-    ji_substitute_kernel(&s, copy);
-    return copy;
-}
-
-ji_kernel *ji_with_sum(ji_loops *l, const ji_kernel *k, ji_axis_list axes, const ji_scalar *term) {
-    ji_scalar sum = {JI_SCALAR_REDUCE, JI_OP_SUM, JI_F32, .operand_count = 1, .operands = {term}};
-    ji_kernel *copy = ji_with_product(l, k, axes, ji_scalar_intern(l, sum));
-    copy->form = JI_FORM_REDUCE;
-    for (int32_t i = 0; i < copy->axes.count; i++) {
-        if (!ji_is_inner(copy->axes.items[i].role))
-            copy->axes.items[i].role = JI_ROLE_OUTER;
-    }
-    ji_kernel_simplify(l, copy);
-    return copy;
 }
 
 /* Within each role, the axis that memory favours goes last. */

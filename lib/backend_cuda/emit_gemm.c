@@ -166,9 +166,7 @@ static void emit_regimes(ji_generator *g, const ji_kernel *k) {
 void ji_cuda_emit_gemm(ji_generator *g, const ji_kernel *k) {
     ji_loops *l = g->l;
     if (is_better_reduced(l, k)) {
-        const ji_scalar *const *operands = ji_product_of(k)->operands;
-        const ji_scalar *term = ji_scalar_op(l, JI_OP_MUL, operands[0], operands[1]);
-        ji_cuda_emit_reduction(g, ji_with_sum(l, k, k->axes, term));
+        ji_cuda_emit_reduction(g, ji_as_reduction(l, k));
         return;
     }
     k = ji_stage_operand(g, k, 0, operand_of(l, k, 0), ji_role_estimate(l, k, JI_ROLE_COLUMN));

@@ -2,6 +2,7 @@
  */
 #include "codegen/view.h"
 
+#include "codegen/product.h"
 #include "codegen/unit.h"
 
 typedef struct viewer {
@@ -261,27 +262,12 @@ static void assign_passes(const viewer *v, ji_ir_kernel *kernel) {
 
 /* ---- Kernels */
 
-static void reduce_contraction(ji_loops *l, ji_kernel *k) {
-    const ji_scalar *const *product = k->scalars.items;
-    while ((*product)->kind != JI_SCALAR_REDUCE)
-        product++;
-    ji_scalar sum = {.kind = JI_SCALAR_REDUCE, .op = JI_OP_SUM, .dtype = JI_F32};
-    sum.operands[sum.operand_count++] =
-        ji_scalar_op(l, JI_OP_MUL, (*product)->operands[0], (*product)->operands[1]);
-    ji_substitution s;
-    ji_substitution_start(&s, l);
-    ji_substitute_scalar(&s, *product, ji_scalar_intern(l, sum));
-    ji_substitute_kernel(&s, k);
-    k->form = JI_FORM_REDUCE;
-}
-
 /* A copy with less for a backend to know: stores do not round, and forms are those it asked for.
  * The original keeps its form, so a product that is handed to the CPU's generator is still fast. */
 static ji_kernel plain_copy(ji_loops *l, const ji_kernel *original, uint64_t features) {
-    ji_kernel k = *original;
+    bool reduces = original->form == JI_FORM_CONTRACT && !(features & JI_FEATURE_CONTRACTION);
+    ji_kernel k = reduces ? *ji_as_reduction(l, original) : *original;
     k.stores.items = ji_arena_copy(l->arena, k.stores.items, k.stores.count, sizeof(ji_store));
-    if (k.form == JI_FORM_CONTRACT && !(features & JI_FEATURE_CONTRACTION))
-        reduce_contraction(l, &k);
     for (int32_t i = 0; i < k.stores.count; i++) {
         ji_store *store = &k.stores.items[i];
         store->value = ji_scalar_cast(l, store->value, store->buffer->dtype);
@@ -296,9 +282,7 @@ static const ji_ir_axis *view_axis(viewer *v, ji_axis axis) {
         [JI_ROLE_COLUMN] = JI_IR_ROLE_COLUMN, [JI_ROLE_INNER] = JI_IR_ROLE_INNER,
         [JI_ROLE_KEY] = JI_IR_ROLE_KEY,
     };
-    bool is_outer = v->k->form == JI_FORM_REDUCE && !ji_is_inner(axis.role);
-    return NEW_VIEW(v, ji_ir_axis, .role = is_outer ? JI_IR_ROLE_OUTER : roles[axis.role],
-                    .extent = view_index(v, axis.extent));
+    return NEW_VIEW(v, ji_ir_axis, .role = roles[axis.role], .extent = view_index(v, axis.extent));
 }
 
 static const ji_ir_store *view_store(viewer *v, const ji_store *store) {

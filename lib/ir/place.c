@@ -88,10 +88,10 @@ static bool repeats_input(ji_exprs *x, ji_value node, int32_t i) {
     return broadcasts && given != taken;
 }
 
-/* A value is better stored before such a cast than after it. */
-static bool widens_half(ji_value node) {
-    return node->op == JI_OP_CAST && node->dtype == JI_F32 &&
-           ji_dtype_is_half(node->inputs[0]->dtype);
+/* What such a cast gives is slower to read than to make from its operand. */
+static bool widens(ji_value node) {
+    return node->op == JI_OP_CAST &&
+           ji_dtype_bytes(node->dtype) > ji_dtype_bytes(node->inputs[0]->dtype);
 }
 
 static void pass_demand(ji_lowering *lowering, demand *demands, ji_value node, int32_t i) {
@@ -100,10 +100,10 @@ static void pass_demand(ji_lowering *lowering, demand *demands, ji_value node, i
     demand *d = &demands[input->id];
     bool through = class_of(node) == JI_CLASS_VIEW && i == 0;
     bool same_index = is_arithmetic(node) && d->last_user == node;
+    bool stored_before = widens(node) && ji_dtype_is_half(input->dtype); /* if stored at all */
     lowering->places[input->id].live = true;
     d->users++;
-    d->reads =
-        JI_MIN(d->reads + (through || widens_half(node) ? own->reads : !same_index), LARGEST);
+    d->reads = JI_MIN(d->reads + (through || stored_before ? own->reads : !same_index), LARGEST);
     d->last_user = node;
     d->repeated |= repeats_input(lowering->x, node, i) || (through && own->repeated);
     d->contracted |= through ? own->contracted : class_of(node) == JI_CLASS_CONTRACT;
@@ -253,12 +253,6 @@ static price price_of(ji_exprs *x, const price *prices, ji_value node) {
     return total;
 }
 
-/* A wider copy of a weight would be slower to read than the weight is to convert. */
-static bool widens_data(ji_value node) {
-    return node->op == JI_OP_CAST && class_of(node->inputs[0]) == JI_CLASS_BUFFER &&
-           ji_dtype_bytes(node->dtype) > ji_dtype_bytes(node->inputs[0]->dtype);
-}
-
 static bool is_worth_storing(const ji_lowering *lowering, ji_value node, demand d, price p) {
     if (p.depth > DEEPEST || p.size > LARGEST)
         return true;
@@ -266,8 +260,10 @@ static bool is_worth_storing(const ji_lowering *lowering, ji_value node, demand 
         return false;
     if (!lowering->fuse)
         return true;
-    if (lowering->places[node->id].frozen && p.reads_memory)
-        return d.thawed ? d.windowed || !(d.contracted || widens_data(node)) : d.reads > 1;
+    if (lowering->places[node->id].frozen && p.reads_memory) {
+        bool widens_weight = widens(node) && class_of(node->inputs[0]) == JI_CLASS_BUFFER;
+        return d.thawed ? d.windowed || !(d.contracted || widens_weight) : d.reads > 1;
+    }
     if (ji_expr_product(lowering->x, node->rank, node->shape) == 1)
         return d.reads > 1 && p.cost > UNIFORM;
     if (d.windowed || (d.contracted && (p.follows_kernel || p.cost > PROLOGUE)))
