@@ -135,14 +135,12 @@ static void add_to_one(void *number) {
     *(float *)number += 1;
 }
 
-TEST(pool_workers_round_as_the_caller_does) {
-    float sums[] = {FLT_MIN, FLT_MIN, FLT_MIN};
-    run_on_worker(add_to_one, &sums[0]);
+TEST(pool_workers_round_to_nearest_whoever_started_them) {
+    float sum = FLT_MIN;
     fesetround(FE_UPWARD);
-    run_on_worker(add_to_one, &sums[1]);
+    run_on_worker(add_to_one, &sum);
     fesetround(FE_TONEAREST);
-    run_on_worker(add_to_one, &sums[2]);
-    CHECK(sums[0] == 1 && sums[1] > 1 && sums[2] == 1);
+    CHECK(sum == 1);
 }
 
 TEST(pool_works_in_a_forked_child) {

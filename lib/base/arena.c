@@ -6,12 +6,15 @@
 #include <string.h>
 
 #include "base/hash.h"
+#include "system/floats.h"
 
 enum {
     FIRST_BLOCK = 16 << 10,
-    LARGEST_BLOCK = 1 << 20,
     GRAIN = 16
 };
+
+/* Tests lower it, so that any item may be the one that finds no memory. */
+size_t ji_largest_arena_block = 1 << 20;
 
 struct ji_arena_block {
     struct ji_arena_block *previous;
@@ -35,7 +38,7 @@ void ji_arena_free(ji_arena *arena) {
     *arena = (ji_arena){.trap = arena->trap};
 }
 
-ji_status ji_try(ji_arena *arena, void (*body)(void *context), void *context) {
+static ji_status catch_throws(ji_arena *arena, void (*body)(void *context), void *context) {
     jmp_buf trap;
     jmp_buf *outer = arena->trap;
     arena->trap = &trap;
@@ -46,6 +49,14 @@ ji_status ji_try(ji_arena *arena, void (*body)(void *context), void *context) {
     body(context);
     arena->trap = outer;
     return JI_OK;
+}
+
+/* All building, reading, compiling and printing comes through here. */
+ji_status ji_try(ji_arena *arena, void (*body)(void *context), void *context) {
+    ji_floats hosts = ji_floats_enter();
+    ji_status status = catch_throws(arena, body, context);
+    ji_floats_leave(hosts);
+    return status;
 }
 
 void ji_rethrow(ji_arena *arena) {
@@ -63,8 +74,8 @@ void ji_throw(ji_arena *arena, ji_status status, const char *format, ...) {
 }
 
 static void add_block(ji_arena *arena, size_t needed) {
-    size_t usual = arena->blocks ? JI_MIN(arena->blocks->bytes * 2, LARGEST_BLOCK) : FIRST_BLOCK;
-    size_t bytes = JI_MAX(needed, usual);
+    size_t usual = arena->blocks ? arena->blocks->bytes * 2 : FIRST_BLOCK;
+    size_t bytes = JI_MAX(needed, JI_MIN(usual, ji_largest_arena_block));
     struct ji_arena_block *block = ji_allocate(sizeof *block + bytes);
     if (!block)
         ji_rethrow(arena);

@@ -1,9 +1,9 @@
 /* Building text in an arena. */
 #include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/arena.h"
+#include "system/real.h"
 
 static void reserve(ji_text *text, size_t extra) {
     if (text->data && text->length + extra < text->capacity)
@@ -29,14 +29,14 @@ void ji_vprint(ji_text *text, const char *format, va_list arguments) {
     char line[512];
     va_list attempt;
     va_copy(attempt, arguments);
-    size_t length = (size_t)vsnprintf(line, sizeof line, format, attempt);
+    size_t length = (size_t)ji_vformat_plainly(line, sizeof line, format, attempt);
     va_end(attempt);
     if (length < sizeof line) {
         ji_text_add(text, line, length);
         return;
     }
     reserve(text, length);
-    vsnprintf(text->data + text->length, length + 1, format, arguments);
+    ji_vformat_plainly(text->data + text->length, length + 1, format, arguments);
     text->length += length;
 }
 

@@ -18,6 +18,7 @@
 #include "base/descriptor.h"
 #include "repro/repro.h"
 #include "settings/settings_table.h"
+#include "system/floats.h"
 
 enum {
     PIPE_TO_PARENT = 3,
@@ -175,11 +176,7 @@ static void describe_ending(const child *c, double seconds, ji_failure *failure)
     }
 }
 
-const ji_failure *ji_repro_run_in_child(ji_repro *repro, const ji_replay_spec *given) {
-    if (!repro) {
-        ji_fail(JI_ERROR_ARGUMENT, "the repro is NULL");
-        return NULL;
-    }
+static const ji_failure *replay_in_child(ji_repro *repro, const ji_replay_spec *given) {
     ji_replay_spec spec;
     child c = {0};
     if (ji_read_replay_spec(&spec, given) != JI_OK || start(&c, &spec, repro->folder) != JI_OK)
@@ -196,4 +193,15 @@ const ji_failure *ji_repro_run_in_child(ji_repro *repro, const ji_replay_spec *g
     }
     repro->replayed = ending;
     return &repro->replayed;
+}
+
+const ji_failure *ji_repro_run_in_child(ji_repro *repro, const ji_replay_spec *spec) {
+    if (!repro) {
+        ji_fail(JI_ERROR_ARGUMENT, "the repro is NULL");
+        return NULL;
+    }
+    ji_floats hosts = ji_floats_enter();
+    const ji_failure *failure = replay_in_child(repro, spec);
+    ji_floats_leave(hosts);
+    return failure;
 }

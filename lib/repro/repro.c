@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+#include "system/real.h"
+
 ji_repro *ji_repro_new(ji_graph *graph, const ji_settings *settings) {
     int32_t count = graph->inputs.count + graph->weights.count;
     ji_repro *repro = ji_allocate_zeroed(sizeof *repro + count * sizeof(ji_tensor *));
@@ -81,7 +83,7 @@ void ji_set_failure(ji_failure *failure, ji_failure_kind kind, ji_status status,
     *failure = (ji_failure){.struct_size = sizeof *failure, .kind = kind, .status = status};
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(failure->message, sizeof failure->message, format, arguments);
+    ji_vformat_plainly(failure->message, sizeof failure->message, format, arguments);
     va_end(arguments);
 }
 

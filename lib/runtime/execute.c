@@ -9,6 +9,7 @@
 #include "backends.h"
 #include "runtime/custom_ops.h"
 #include "settings/settings.h"
+#include "system/floats.h"
 #include "tensor/tensor.h"
 
 typedef struct execution {
@@ -301,6 +302,14 @@ static ji_status call_host(const execution *x, const ji_step *step) {
                            : ji_fail(status, "\"%s\" failed: %s", name, ji_reason_since(failures));
 }
 
+/* A function of the host's may change the float mode, which the steps after it must not see. */
+static ji_status call_host_aside(const execution *x, const ji_step *step) {
+    ji_floats ours = ji_floats_enter();
+    ji_status status = call_host(x, step);
+    ji_floats_leave(ours);
+    return status;
+}
+
 static ji_status take_step(execution *x, const ji_step *step, void *entry) {
     bool works = !x->run->shapes_only;
     switch ((ji_step_kind)step->kind) {
@@ -315,7 +324,7 @@ static ji_status take_step(execution *x, const ji_step *step, void *entry) {
     case JI_STEP_LAUNCH:
         return works ? launch(x, step, entry) : JI_OK;
     default:
-        return works ? call_host(x, step) : JI_OK;
+        return works ? call_host_aside(x, step) : JI_OK;
     }
 }
 

@@ -8,19 +8,12 @@
 #include <stdatomic.h>
 
 #include "base/host.h"
+#include "system/floats.h"
 #include "system/threads.h"
 
 #ifdef __x86_64__
-#include <xmmintrin.h>
-typedef unsigned float_mode;
-#define GET_FLOAT_MODE(mode) (*(mode) = _mm_getcsr())
-#define SET_FLOAT_MODE(mode) _mm_setcsr(*(mode))
-#define RELAX() _mm_pause()
+#define RELAX() __builtin_ia32_pause()
 #else
-#include <fenv.h>
-typedef fenv_t float_mode;
-#define GET_FLOAT_MODE(mode) fegetenv(mode)
-#define SET_FLOAT_MODE(mode) fesetenv(mode)
 #define RELAX() __asm__ volatile("yield" ::: "memory")
 #endif
 
@@ -37,7 +30,6 @@ static struct {
     int32_t count;
     void (*task)(void *argument, int32_t index);
     void *argument;
-    float_mode mode;
     atomic_bool stopping;
 
     _Alignas(JI_ALIGNMENT) _Atomic int64_t unfinished;
@@ -97,7 +89,6 @@ static bool poll_briefly(bool (*condition)(void)) {
 static bool help(void) {
     bool helped = false;
     for (int32_t left = take(&pool.unclaimed); left; left = take(&pool.unclaimed)) {
-        SET_FLOAT_MODE(&pool.mode);
         pool.task(pool.argument, pool.count - left);
         if (atomic_fetch_sub(&pool.unfinished, 1) == OWNER_ASLEEP + 1)
             ji_semaphore_post(&pool.finished);
@@ -108,6 +99,7 @@ static bool help(void) {
 
 /* Only a task renews the deadline, so workers that launches have no use for go to sleep. */
 static void work(void) {
+    ji_floats_enter();
     int64_t deadline = ji_clock_ns() + SPIN_NS;
     while (!atomic_load(&pool.stopping)) {
         if (poll_briefly(has_work) && help()) {
@@ -190,7 +182,6 @@ static void launch(int32_t count, void (*task)(void *argument, int32_t index), v
     pool.count = count;
     pool.task = task;
     pool.argument = argument;
-    GET_FLOAT_MODE(&pool.mode);
     atomic_store_explicit(&pool.unfinished, count, memory_order_relaxed);
     atomic_store(&pool.unclaimed, count - 1); /* the first task is the owner's */
     int32_t awake = pool.worker_count - atomic_load(&pool.sleepers);
@@ -205,10 +196,22 @@ static void launch(int32_t count, void (*task)(void *argument, int32_t index), v
         await_workers();
 }
 
+typedef struct lent_task {
+    void (*task)(void *argument, int32_t index);
+    void *argument;
+} lent_task;
+
+static void run_on_hosts_thread(void *context, int32_t index) {
+    const lent_task *lent = context;
+    ji_floats hosts = ji_floats_enter();
+    lent->task(lent->argument, index);
+    ji_floats_leave(hosts);
+}
+
 void ji_parallel_for(int32_t count, void (*task)(void *argument, int32_t index), void *argument) {
     const ji_host *host = ji_current_host();
     if (count > 1 && host->parallel_for) {
-        host->parallel_for(host->context, count, task, argument);
+        host->parallel_for(host->context, count, run_on_hosts_thread, &(lent_task){task, argument});
     } else if (count > 1 && !atomic_exchange_explicit(&pool.owned, true, memory_order_acquire)) {
         launch(count, task, argument);
         atomic_store_explicit(&pool.owned, false, memory_order_release);

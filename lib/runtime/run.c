@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "runtime/apart.h"
+#include "system/floats.h"
 #include "tensor/tensor.h"
 
 static ji_status check_input(const ji_program *program, const ji_input_port *port,
@@ -143,12 +144,14 @@ static ji_status run_in_order(ji_request *r) {
     ji_status status = check_inputs(program, r->run);
     if (status != JI_OK)
         return status;
+    ji_floats hosts = ji_floats_enter();
     ji_share share;
     ji_binding_share(&program->binding, &share);
     status = check_sharing(r);
     if (status == JI_OK)
         status = program->origin->watch ? program->origin->watch(r) : ji_serve(r);
     ji_binding_unshare(&share);
+    ji_floats_leave(hosts);
     return status;
 }
 

@@ -1,4 +1,6 @@
 /* Numbers in text that do not depend on the host's locale. */
+#include "system/real.h"
+
 #include <locale.h>
 #include <math.h>
 #include <stdio.h>
@@ -16,6 +18,16 @@ static locale_t enter_c_locale(ji_arena *arena) {
 
 static void leave_c_locale(locale_t previous) {
     freelocale(uselocale(previous));
+}
+
+/* Neither glibc nor musl allocates for this locale. Without it, the thread's own stays. */
+int ji_vformat_plainly(char *text, size_t capacity, const char *format, va_list arguments) {
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    locale_t previous = uselocale(plain);
+    int length = vsnprintf(text, capacity, format, arguments);
+    if (plain)
+        leave_c_locale(previous);
+    return length;
 }
 
 void ji_print_real(ji_text *text, double value) {
