@@ -21,6 +21,13 @@ void ji_binding_destroy(ji_binding_lock *binding) {
     pthread_mutex_destroy(&binding->gate);
 }
 
+void ji_binding_recover(ji_binding_lock *binding) {
+    ji_binding_init(binding);
+    binding->is_wanted = false;
+    if (is_among(binding, innermost))
+        pthread_rwlock_rdlock(&binding->lock);
+}
+
 void ji_binding_share(ji_binding_lock *binding, ji_share *share) {
     *share = (ji_share){binding, innermost, !is_among(binding, innermost)};
     innermost = share;

@@ -24,6 +24,9 @@ typedef struct ji_share {
 void ji_binding_init(ji_binding_lock *binding);
 void ji_binding_destroy(ji_binding_lock *binding);
 
+/* In a forked child: forgets every holder but this thread. */
+void ji_binding_recover(ji_binding_lock *binding);
+
 void ji_binding_share(ji_binding_lock *binding, ji_share *share);
 void ji_binding_unshare(const ji_share *share);
 

@@ -1,4 +1,5 @@
 /* Finding the variant whose guards a run's inputs pass, and asking for one when there is none. */
+#include "runtime/forks.h"
 #include "runtime/profile.h"
 
 bool ji_variant_takes(const ji_variant *variant, const ji_request *r, ji_text *reason) {
@@ -25,14 +26,14 @@ static ji_variant *dispatch(const ji_request *r) {
     if (variant && variant->prepared)
         return variant;
 
-    pthread_mutex_lock(&r->program->compiling);
+    ji_start_compiling(r->program);
     _Atomic(ji_variant *) *link = find_link(r, &variant);
     if (!variant)
         *link = variant = r->program->origin->make_variant(r);
     if (variant && !variant->prepared)
         variant->prepared = ji_executable_prepare(variant->executable, r->run->stream) == JI_OK;
     variant = variant && variant->prepared ? variant : NULL;
-    pthread_mutex_unlock(&r->program->compiling);
+    ji_stop_compiling(r->program);
     return variant;
 }
 

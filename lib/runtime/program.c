@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backends.h"
+#include "runtime/forks.h"
 #include "tensor/safetensors.h"
 #include "tensor/tensor.h"
 
@@ -124,6 +125,7 @@ ji_program *ji_program_new(const ji_origin *origin, const ji_settings *settings)
     program->origin = origin;
     ji_binding_init(&program->binding);
     pthread_mutex_init(&program->compiling, NULL);
+    ji_forks_watch(program);
     if (set_up(program, settings) == JI_OK)
         return program;
     ji_program_free(program);
@@ -148,6 +150,7 @@ static void free_tensors(int32_t count, ji_tensor **tensors) {
 void ji_program_free(ji_program *program) {
     if (!program)
         return;
+    ji_forks_unwatch(program);
     for (ji_variant *variant = program->variants; variant;) {
         ji_variant *next = variant->next;
         ji_variant_free(variant);
@@ -191,6 +194,7 @@ static ji_status swap_weights(ji_program *program, int32_t first, int32_t count,
                               ji_tensor **tensors) {
     if (ji_binding_take(&program->binding) != JI_OK)
         return ji_last_status();
+    ji_forks_hold();
     for (int32_t i = 0; i < count; i++) {
         ji_tensor *old = program->environment.weights[first + i];
         bool is_live = program->ports.weights.items[first + i].is_live;
@@ -201,6 +205,7 @@ static ji_status swap_weights(ji_program *program, int32_t first, int32_t count,
         program->environment.weights[first + i] = tensors[i];
         tensors[i] = old;
     }
+    ji_forks_allow();
     for (ji_variant *variant = program->variants; variant; variant = variant->next) {
         if (variant->retired)
             ji_executable_retire(variant->executable);
@@ -285,10 +290,13 @@ ji_status ji_program_bind_extern(ji_program *program, const char *name,
     ji_extern_binding **link = &program->environment.externs;
     while (*link && strcmp((*link)->name, name) != 0)
         link = &(*link)->next;
-    binding->next = *link ? (*link)->next : NULL;
-    ji_release(*link);
+    ji_extern_binding *old = *link;
+    binding->next = old ? old->next : NULL;
+    ji_forks_hold();
     *link = binding;
+    ji_forks_allow();
     ji_binding_give_back(&program->binding);
+    ji_release(old);
     return JI_OK;
 }
 

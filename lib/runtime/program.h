@@ -49,8 +49,13 @@ struct ji_program {
     int32_t constant_count;
     _Atomic(ji_variant *) variants;
     ji_binding_lock binding;
-    pthread_mutex_t compiling; /* for adding a variant, or preparing one */
     _Atomic(int64_t) counts[JI_COUNTERS];
+
+    /* These are forks.c's. */
+    pthread_mutex_t compiling;
+    const void *compiler; /* the thread that holds it */
+    ji_program *next;     /* among all programs */
+    ji_program **link;    /* which points here */
 };
 
 /* ---- program.c */

@@ -2,6 +2,7 @@
 #include "system/library.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,11 +17,38 @@ struct ji_library {
     int file; /* open for a debugger to read, or -1 */
 };
 
+/* A child that is forked in the middle of dlopen or dlclose inherits a broken loader, so fork()
+ * waits for ours. They share the lock: one may come from a constructor, which already holds the
+ * loader's own lock, while another waits for that. */
+static pthread_rwlock_t loading = PTHREAD_RWLOCK_INITIALIZER;
+
+static void await_loads(void) {
+    pthread_rwlock_wrlock(&loading);
+}
+
+static void allow_loads(void) {
+    pthread_rwlock_unlock(&loading);
+}
+
+static void allow_loads_in_child(void) {
+    pthread_rwlock_init(&loading, NULL); /* it knows its holder by an id that has changed */
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(await_loads, allow_loads, allow_loads_in_child);
+}
+
+static void close_handle(void *handle) {
+    pthread_rwlock_rdlock(&loading);
+    dlclose(handle);
+    allow_loads();
+}
+
 /* A driver lasts as long as the process, so this is not the host's allocator's to give. */
 static ji_library *wrap(void *handle, int file) {
     ji_library *library = malloc(sizeof *library);
     if (!library) {
-        dlclose(handle);
+        close_handle(handle);
         ji_fail(JI_ERROR_MEMORY, "out of memory: could not keep track of a library");
         return NULL;
     }
@@ -47,7 +75,10 @@ static void *open_descriptor(int file, uint64_t inode) {
     for (; inode; inode >>= 1)
         end = stpcpy(end, inode & 1 ? "./" : "/");
     snprintf(end, sizeof path - (size_t)(end - path), "%d", file);
-    return dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    pthread_rwlock_rdlock(&loading);
+    void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    allow_loads();
+    return handle;
 }
 
 ji_library *ji_library_from_memory(const void *data, size_t bytes) {
@@ -74,7 +105,7 @@ void *ji_library_find(ji_library *library, const char *symbol) {
 void ji_library_close(ji_library *library) {
     if (!library)
         return;
-    dlclose(library->handle);
+    close_handle(library->handle);
     if (library->file >= 0)
         close(library->file);
     free(library);
