@@ -9,10 +9,11 @@ $(DEPS)/link-flags: mk/deps.sh
 	$(call step,find) CC='$(CC) $(CPPFLAGS)' FETCH=$(FETCH) sh mk/deps.sh $(DEPS)
 
 # libtcc's uses of these go to toolchain_tcc.c, which says why, as ji_tcc_NAME.
-TCC_REDIRECTED := stdout stderr environ exit sem_wait sem_post open unlink dlsym mprotect
+TCC_REDIRECTED := stdout stderr environ exit malloc calloc realloc free sem_wait sem_post \
+    open close fdopen fclose unlink dlsym mprotect
 
-$(DEPS)/libtcc.o: $(DEPS)/link-flags mk/deps.mk
-	$(call step,prepare) $(LD) -r --whole-archive $(DEPS)/libtcc.a -o $@ && \
+$(DEPS)/libtcc.o: $(DEPS)/link-flags mk/deps.mk mk/libtcc.ld
+	$(call step,prepare) $(LD) -r -d -T mk/libtcc.ld --whole-archive $(DEPS)/libtcc.a -o $@ && \
 	    $(OBJCOPY) $(foreach name,$(TCC_REDIRECTED),--redefine-sym $(name)=ji_tcc_$(name)) $@
 
 # libtcc has globals named `next`, `load` and `file`, so it is merged with its one user and hidden.

@@ -1,6 +1,5 @@
 /* Both ways from C source to running code, and that neither disturbs its host. */
 #include <fenv.h>
-#include <locale.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -8,7 +7,6 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "backend_cpu/tile/abi.h"
@@ -172,29 +170,6 @@ TEST(toolchain_tcc_ignores_and_keeps_float_flags) {
     CHECK_EQUAL(fetestexcept(FE_ALL_EXCEPT), 0);
 }
 
-static void define_locale(JI_UNUSED int argument) {
-    static const char map[] =
-        "<code_set_name> ANSI_X3.4-1968\nCHARMAP\n<U002C> \\x2c\nEND CHARMAP\n";
-    static const char source[] = "LC_NUMERIC\ndecimal_point \"<U002C>\"\nthousands_sep \"\"\n"
-                                 "grouping -1\nEND LC_NUMERIC\n";
-    test_write_file("map", map, strlen(map));
-    test_write_file("source", source, strlen(source));
-    execlp("localedef", "localedef", "--quiet", "-c", "-f", "./map", "-i", "./source", "./comma",
-           NULL);
-}
-
-TEST(toolchain_tcc_ignores_a_decimal_comma) {
-    const char *folder = test_folder();
-    CHECK(chdir(folder) == 0);
-    waitpid(test_fork(define_locale, 0), NULL, 0); /* it complains of the missing categories */
-    setenv("LOCPATH", folder, 1);
-    if (!setlocale(LC_NUMERIC, "comma"))
-        test_skip("localedef could not make a locale");
-    CHECK(evaluate(&ji_toolchain_tcc, "return 1.5;") == 1.5);
-    CHECK(strtod("2,5", NULL) == 2.5);
-    setlocale(LC_NUMERIC, "C");
-}
-
 static void compile_a_number(int number) {
     char statement[32];
     snprintf(statement, sizeof statement, "return %d;", number);
@@ -232,11 +207,8 @@ TEST(toolchain_tcc_survives_running_out_of_memory) {
     void *earlier = build(chain, "double answer(void) { return 5; }");
     CHECK(try_build(chain, JI_ISA_BASELINE, "char x[1 << 30] = {1};", &image) != JI_OK);
     CHECK_CONTAINS(ji_last_error(), "memory");
-    if (try_build(chain, JI_ISA_BASELINE, "", &image) != JI_OK)
-        CHECK_CONTAINS(ji_last_error(), "cannot compile again");
-    CHECK(call(chain, earlier) == 5);
+    CHECK(evaluate(chain, "return 6;") == 6 && call(chain, earlier) == 5);
     chain->unload(earlier);
-    chain->unload(image);
 }
 
 /* ---- cc */

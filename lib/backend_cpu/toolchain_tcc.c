@@ -3,9 +3,8 @@
  * A binary is an ELF object. Loaded, it is readable and executable and never writable, so a source
  * has no variables outside its functions. */
 #include <errno.h>
-#include <fcntl.h>
-#include <fenv.h>
 #include <libtcc.h>
+#include <limits.h>
 #include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,20 +16,34 @@
 #include "base/descriptor.h"
 #include "base/lock.h"
 #include "codegen/formula.h"
+#include "system/floats.h"
 
 #define OBJECT_NAME "jitind.o"
 
+/* What comes before each of libtcc's allocations. */
+typedef struct tcc_block {
+    _Alignas(max_align_t) struct tcc_block *next;
+    struct tcc_block **link; /* which points here */
+} tcc_block;
+
 typedef struct tcc_image {
     TCCState *state; /* kept for its symbols */
-    void *code;      /* NULL where libtcc owns the memory */
+    tcc_block *blocks;
+    void *code; /* NULL where libtcc owns the memory */
     size_t bytes;
 } tcc_image;
 
 /* One use of libtcc. It has global state, so there is one at a time. */
 typedef struct tcc_job {
-    tcc_image image;
+    tcc_image *image;
     const char *source;
-    int object;
+    int input; /* the object to load */
+    struct {
+        char *data;
+        size_t bytes;
+        size_t capacity;
+    } output; /* the object that was compiled */
+    bool lacks_memory;
     jmp_buf escape;
     char diagnostics[JI_ERROR_CAPACITY / 2];
 } tcc_job;
@@ -50,19 +63,80 @@ static void collect_line(void *cookie, const char *text) {
     collect(cookie, "\n", 1);
 }
 
+/* libtcc does not check its writes, so a failure is left for the job to see. */
+static ssize_t collect_output(JI_UNUSED void *cookie, const char *data, size_t bytes) {
+    size_t needed = current->output.bytes + bytes;
+    if (needed > current->output.capacity) {
+        char *larger = realloc(current->output.data, 2 * needed);
+        current->lacks_memory |= !larger;
+        if (!larger)
+            return (ssize_t)bytes;
+        current->output.data = larger;
+        current->output.capacity = 2 * needed;
+    }
+    memcpy(current->output.data + current->output.bytes, data, bytes);
+    current->output.bytes = needed;
+    return (ssize_t)bytes;
+}
+
 /* ---- libtcc behaves as a program does, so mk/deps.mk sends these parts of its libc here. */
 
 /* libtcc.a is not position independent: it cannot reach libc's variables from a shared library. */
 FILE *ji_tcc_stdout;
 FILE *ji_tcc_stderr;
 char **ji_tcc_environ;
+static FILE *object_stream;
 
-/* It exits when it runs out of memory, though older versions recover while they compile. */
 _Noreturn void ji_tcc_exit(JI_UNUSED int status) {
     longjmp(current->escape, 1);
 }
 
-/* That jump would leave its semaphore held, and our lock makes the semaphore needless. */
+static void link_block(tcc_block *block, tcc_block **link) {
+    *block = (tcc_block){*link, link};
+    if (block->next)
+        block->next->link = &block->next;
+    *link = block;
+}
+
+static tcc_block *unlink_block(void *memory) {
+    if (!memory)
+        return NULL;
+    tcc_block *block = (tcc_block *)memory - 1;
+    *block->link = block->next;
+    if (block->next)
+        block->next->link = block->link;
+    return block;
+}
+
+/* It cannot recover from a failed allocation, so it never sees one: the job ends there. The image
+ * knows all of its blocks, and frees them without libtcc's help. */
+void *ji_tcc_realloc(void *memory, size_t bytes) {
+    tcc_block *old = unlink_block(memory);
+    tcc_block *block =
+        bytes <= PTRDIFF_MAX - sizeof *block ? realloc(old, sizeof *block + bytes) : NULL;
+    if (!block) {
+        free(old);
+        current->lacks_memory = true;
+        ji_tcc_exit(1);
+    }
+    link_block(block, &current->image->blocks);
+    return block + 1;
+}
+
+void *ji_tcc_malloc(size_t bytes) {
+    return ji_tcc_realloc(NULL, bytes);
+}
+
+void *ji_tcc_calloc(size_t count, size_t size) {
+    size_t bytes = size && count > SIZE_MAX / size ? SIZE_MAX : count * size;
+    return memset(ji_tcc_malloc(bytes), 0, bytes);
+}
+
+void ji_tcc_free(void *memory) {
+    free(unlink_block(memory));
+}
+
+/* Those jumps would leave its semaphore held, and our lock makes the semaphore needless. */
 int ji_tcc_sem_wait(void) {
     return 0;
 }
@@ -71,14 +145,28 @@ int ji_tcc_sem_post(void) {
     return 0;
 }
 
-/* The only file that it sees is the job's object. */
+/* The only file that it sees is the job's object, which is not its to close. */
 int ji_tcc_open(const char *path, ...) {
     if (strcmp(path, OBJECT_NAME) != 0) {
         errno = ENOENT;
         return -1;
     }
-    lseek(current->object, 0, SEEK_SET);
-    return fcntl(current->object, F_DUPFD_CLOEXEC, 0);
+    if (current->source)
+        return INT_MAX; /* only for fdopen */
+    lseek(current->input, 0, SEEK_SET);
+    return current->input;
+}
+
+FILE *ji_tcc_fdopen(void) {
+    return object_stream;
+}
+
+int ji_tcc_close(void) {
+    return 0;
+}
+
+int ji_tcc_fclose(void) {
+    return 0;
 }
 
 int ji_tcc_unlink(void) {
@@ -112,6 +200,7 @@ static bool relocate(tcc_image *image) {
         if (mprotect(code, image->bytes, PROT_READ | PROT_EXEC) == 0)
             return true;
     }
+    current->lacks_memory = errno == ENOMEM;
     fprintf(ji_tcc_stderr, "no executable memory: %m\n");
     return false;
 }
@@ -162,29 +251,16 @@ static const struct {
 /* ---- Jobs */
 
 static TCCState *new_state(tcc_job *job, int output_type) {
-    TCCState *state = job->image.state = tcc_new();
-    if (!state)
-        ji_tcc_exit(1);
+    TCCState *state = job->image->state = tcc_new();
     tcc_set_error_func(state, NULL, collect_line);
     tcc_set_options(state, "-nostdlib -nostdinc"); /* the output type acts on these */
     tcc_set_output_type(state, output_type);
     return state;
 }
 
-static bool discard(tcc_job *job) {
-    if (job->image.state)
-        tcc_delete(job->image.state);
-    if (job->image.code)
-        munmap(job->image.code, job->image.bytes);
-    return true;
-}
-
 static bool compile_object(tcc_job *job) {
     TCCState *state = new_state(job, TCC_OUTPUT_OBJ);
-    bool done =
-        tcc_compile_string(state, job->source) == 0 && tcc_output_file(state, OBJECT_NAME) == 0;
-    discard(job);
-    return done;
+    return tcc_compile_string(state, job->source) == 0 && tcc_output_file(state, OBJECT_NAME) == 0;
 }
 
 static bool load_object(tcc_job *job) {
@@ -193,32 +269,44 @@ static bool load_object(tcc_job *job) {
         tcc_add_symbol(state, helpers[i].name, helpers[i].address);
     for (const ji_library_function *f = ji_formula_functions; f->name; f++)
         tcc_add_symbol(state, f->name, f->address);
-    bool done = tcc_add_file(state, OBJECT_NAME) == 0 && relocate(&job->image);
-    if (!done)
-        discard(job);
-    return done;
+    return tcc_add_file(state, OBJECT_NAME) == 0 && relocate(job->image);
 }
 
-/* A state that libtcc exited from is abandoned, since freeing it is not safe. An exit while it
- * compiled also leaves its parser's globals dangling, so from then on it can only load. */
+/* Where libtcc owns the code's pages, this makes them writable again. */
+static bool delete_state(tcc_job *job) {
+    tcc_delete(job->image->state);
+    return true;
+}
+
+static void discard(tcc_image *image) {
+    while (image->blocks) {
+        tcc_block *block = image->blocks;
+        image->blocks = block->next;
+        free(block);
+    }
+    if (image->code)
+        munmap(image->code, image->bytes);
+}
+
+static bool open_stream(FILE **stream, cookie_write_function_t *write) {
+    if (!*stream && (*stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = write})))
+        setvbuf(*stream, NULL, _IONBF, 0);
+    return *stream != NULL;
+}
+
+/* Each job finds libtcc as a new process would, however the one before it ended. */
 static ji_status attempt(tcc_job *job, bool (*work)(tcc_job *job)) {
-    static bool parser_is_lost;
-    if (job->source && parser_is_lost) {
-        collect_line(NULL, "it ran out earlier, and cannot compile again in this process");
+    extern char ji_tcc_variables[]; /* from mk/libtcc.ld */
+    extern char ji_tcc_variables_end[];
+    memset(ji_tcc_variables, 0, (uintptr_t)ji_tcc_variables_end - (uintptr_t)ji_tcc_variables);
+    if (!open_stream(&ji_tcc_stderr, collect) || !open_stream(&object_stream, collect_output))
         return JI_ERROR_MEMORY;
+    ji_tcc_stdout = ji_tcc_stderr;
+    if (setjmp(job->escape) == 0) {
+        if (work(job) && !job->lacks_memory)
+            return JI_OK;
     }
-    if (!ji_tcc_stderr) {
-        ji_tcc_stderr = fopencookie(NULL, "w", (cookie_io_functions_t){.write = collect});
-        if (!ji_tcc_stderr)
-            return JI_ERROR_MEMORY;
-        setvbuf(ji_tcc_stderr, NULL, _IONBF, 0);
-        ji_tcc_stdout = ji_tcc_stderr;
-    }
-    if (setjmp(job->escape)) {
-        parser_is_lost |= job->source != NULL;
-        return JI_ERROR_MEMORY;
-    }
-    return work(job) ? JI_OK : JI_ERROR_COMPILE;
+    return job->lacks_memory ? JI_ERROR_MEMORY : JI_ERROR_COMPILE;
 }
 
 /* libtcc reads and folds numbers in its thread's locale and rounding mode: with a decimal comma,
@@ -228,9 +316,7 @@ static ji_status run(tcc_job *job, bool (*work)(tcc_job *job)) {
     if (!plain)
         return JI_ERROR_MEMORY;
     locale_t host_locale = uselocale(plain);
-    fenv_t host_flags;
-    fegetenv(&host_flags);
-    fesetenv(FE_DFL_ENV);
+    ji_floats hosts = ji_floats_enter();
 
     lock_tcc();
     current = job;
@@ -238,7 +324,7 @@ static ji_status run(tcc_job *job, bool (*work)(tcc_job *job)) {
     current = NULL;
     unlock_tcc();
 
-    fesetenv(&host_flags);
+    ji_floats_leave(hosts);
     freelocale(uselocale(host_locale));
     return status;
 }
@@ -272,10 +358,11 @@ static ji_status run_or_explain(tcc_job *job, bool (*work)(tcc_job *job), const 
     ji_status status = run(job, work);
     if (status == JI_OK)
         return JI_OK;
+    if (status == JI_ERROR_MEMORY)
+        return ji_fail(status, "out of memory: libtcc could not %s generated code", action);
     const char *line = blamed_line(job);
-    return ji_fail(status, "libtcc %s %s generated code: %s%.*s",
-                   status == JI_ERROR_MEMORY ? "had no memory to" : "could not", action,
-                   job->diagnostics, (int)strcspn(line, "\n"), line);
+    return ji_fail(status, "libtcc could not %s generated code: %s%.*s", action, job->diagnostics,
+                   (int)strcspn(line, "\n"), line);
 }
 
 /* ---- The toolchain */
@@ -288,24 +375,22 @@ static ji_status identify(JI_UNUSED const ji_settings *settings, char *text, siz
 
 static ji_status compile(JI_UNUSED const ji_settings *settings, JI_UNUSED ji_isa isa,
                          const char *source, ji_keep_binary *keep, void *keeper) {
-    tcc_job job = {.source = source, .object = ji_memory_file(OBJECT_NAME, NULL, 0)};
-    if (job.object < 0)
-        return ji_last_status();
-    ji_mapping object = {0};
+    tcc_job job = {.image = &(tcc_image){0}, .source = source};
     ji_status status = run_or_explain(&job, compile_object, "compile");
+    discard(job.image);
     if (status == JI_OK)
-        status = ji_mapping_of(job.object, OBJECT_NAME, &object);
-    close(job.object);
-    if (status == JI_OK)
-        status = keep(keeper, object.data, object.bytes);
-    ji_mapping_close(object);
+        status = keep(keeper, job.output.data, job.output.bytes);
+    free(job.output.data);
     return status;
 }
 
-static void unload(void *image) {
+static void unload(void *loaded) {
+    tcc_image *image = loaded;
     if (!image)
         return;
-    run(&(tcc_job){.image = *(tcc_image *)image}, discard);
+    if (!image->code)
+        run(&(tcc_job){.image = image}, delete_state);
+    discard(image);
     ji_release(image);
 }
 
@@ -313,21 +398,21 @@ static ji_status load(const void *binary, size_t bytes, void **result) {
     *result = NULL;
     if (bytes < 4 || memcmp(binary, "\177ELF", 4) != 0) /* it would be read as a linker script */
         return ji_fail(JI_ERROR_COMPILE, "libtcc could not load generated code: it is not ELF");
-    tcc_image *image = ji_allocate(sizeof *image);
-    if (!image)
+    tcc_job job = {.image = ji_allocate_zeroed(sizeof *job.image)};
+    if (!job.image)
         return JI_ERROR_MEMORY;
-    tcc_job job = {.object = ji_memory_file(OBJECT_NAME, binary, bytes)};
+    job.input = ji_memory_file(OBJECT_NAME, binary, bytes);
     ji_status status = ji_last_status();
-    if (job.object >= 0) {
+    if (job.input >= 0) {
         status = run_or_explain(&job, load_object, "load");
-        close(job.object);
+        close(job.input);
     }
-    if (job.object < 0 || status != JI_OK) {
-        ji_release(image);
+    if (job.input < 0 || status != JI_OK) {
+        discard(job.image);
+        ji_release(job.image);
         return status;
     }
-    *image = job.image;
-    *result = image;
+    *result = job.image;
     return JI_OK;
 }
 
