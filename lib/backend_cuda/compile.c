@@ -34,10 +34,10 @@ typedef struct job {
     ji_text binary;
 } job;
 
-/* ---- Signals. nvrtc replaces two handlers, and puts them back without their flags. */
+/* ---- Signals. nvrtc replaces three handlers, and puts them back without their flags. */
 
 JI_FORK_SAFE_LOCK(signals)
-static const int disturbed_signals[] = {SIGINT, SIGTERM};
+static const int disturbed_signals[] = {SIGINT, SIGTERM, SIGXFSZ};
 static struct sigaction hosts_actions[JI_COUNT(disturbed_signals)];
 static int32_t jobs_running;
 
