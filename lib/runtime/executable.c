@@ -6,7 +6,8 @@
 #include "tensor/tensor.h"
 
 enum {
-    STREAMS_KEPT_APART = 4
+    STREAMS_KEPT_APART = 4,
+    WORTH_ONE_BLOCK = 2 << 20
 };
 
 static const ji_step *step_at(const ji_plan *plan, int32_t i) {
@@ -25,6 +26,53 @@ static void free_slots(const ji_executable *e, ji_memory *slots) {
             e->environment->backend->release(e->environment->device_index, slots[i].data);
     }
     ji_release(slots);
+}
+
+/* ---- What is prepared from the weights */
+
+/* Gives the slots their sizes, and returns the sum; or 0, unless the plan states them outright. */
+static size_t measure_prepared(const ji_plan *plan, ji_memory *slots) {
+    size_t total = 0;
+    for (int32_t i = 0; i < plan->preparation.count; i++) {
+        const ji_step *step = &plan->preparation.items[i];
+        if (step->operations > 0)
+            return 0;
+        if (step->kind != JI_STEP_RESERVE)
+            continue;
+        ji_plan_buffer buffer = plan->buffers.items[plan->lists.items[step->buffers.first]];
+        if (buffer.storage != JI_STORAGE_PREPARED)
+            continue;
+        size_t bytes = ((size_t)plan->registers.items[step->value] | (JI_ALIGNMENT - 1)) + 1;
+        if (!bytes || slots[buffer.slot].bytes || __builtin_add_overflow(total, bytes, &total))
+            return 0;
+        slots[buffer.slot].bytes = bytes;
+    }
+    return total;
+}
+
+/* One large block gets huge pages where its parts would not, and so far fewer page faults. */
+static ji_status gather_prepared(ji_executable *e) {
+    size_t total = e->environment->device ? 0 : measure_prepared(&e->plan, e->prepared);
+    if (total < WORTH_ONE_BLOCK) {
+        memset(e->prepared, 0, e->plan.buffers.count * sizeof *e->prepared);
+        return JI_OK;
+    }
+    char *next = e->prepared_block = ji_allocate(total);
+    for (int32_t i = 0; next && i < e->plan.buffers.count; i++) {
+        e->prepared[i].data = e->prepared[i].bytes ? next : NULL;
+        next += e->prepared[i].bytes;
+    }
+    return next ? JI_OK : ji_last_status();
+}
+
+static void free_prepared(ji_executable *e) {
+    if (e->prepared_block)
+        ji_release(e->prepared);
+    else
+        free_slots(e, e->prepared);
+    ji_release(e->prepared_block);
+    e->prepared = NULL;
+    e->prepared_block = NULL;
 }
 
 /* ---- Workspaces */
@@ -153,7 +201,7 @@ ji_executable *ji_executable_open(const ji_environment *environment, void *block
         e->entries = array_of(step_count(&e->plan), sizeof(void *), &failed);
         e->prepared = array_of(e->plan.buffers.count, sizeof(ji_memory), &failed);
     }
-    if (failed || load_code(e) != JI_OK) {
+    if (failed || gather_prepared(e) != JI_OK || load_code(e) != JI_OK) {
         ji_executable_close(e);
         return NULL;
     }
@@ -164,10 +212,8 @@ ji_executable *ji_executable_open(const ji_environment *environment, void *block
 void ji_executable_retire(ji_executable *e) {
     free_workspaces(e, e->idle);
     e->idle = NULL;
-    if (!e->recorded) {
-        free_slots(e, e->prepared);
-        e->prepared = NULL;
-    }
+    if (!e->recorded)
+        free_prepared(e);
 }
 
 void ji_executable_close(ji_executable *e) {
@@ -175,7 +221,7 @@ void ji_executable_close(ji_executable *e) {
         return;
     free_workspaces(e, e->idle);
     free_workspaces(e, e->recorded);
-    free_slots(e, e->prepared);
+    free_prepared(e);
     if (e->code)
         e->environment->backend->unload(e->code);
     pthread_mutex_destroy(&e->lock);

@@ -50,6 +50,7 @@ typedef struct ji_executable {
     void **entries; /* for each step of the preparation, then of a run */
     int32_t kernel_count;
     ji_memory *prepared;
+    char *prepared_block; /* which holds all of those, or NULL if each has memory of its own */
     pthread_mutex_t lock;
     struct ji_workspace *idle;     /* the latest used first */
     struct ji_workspace *recorded; /* those that a stream may use again by itself */
