@@ -18,6 +18,26 @@ static ji_value transpose(ji_graph *g, ji_value x) {
     return ji_neg(g, ji_transpose(g, x, 0, 1));
 }
 
+/* Two transposed operands, one of them backwards, in a kernel with several passes. */
+static ji_value transposed_rows(ji_graph *g, ji_value x) {
+    ji_value turned = ji_transpose(g, x, 0, 1);
+    ji_value both = ji_add(g, turned, ji_flip(g, turned, JI_LIST(1)));
+    return ji_log_softmax(g, both, 1);
+}
+
+/* Each matrix ends in the middle of a band. */
+static ji_value transposed_batches(ji_graph *g, ji_value x) {
+    ji_value batches = ji_reshape(g, x, JI_LIST(3, -1, ji_size_of(g, x, 1)));
+    return ji_neg(g, ji_transpose(g, batches, 1, 2));
+}
+
+/* Shallow, so that its epilogue takes whole rows. */
+static ji_value wide_product(ji_graph *g, ji_value x) {
+    ji_value left = ji_narrow(g, x, 1, 0, 3);
+    ji_value right = ji_narrow(g, ji_narrow(g, x, 0, 0, 3), 1, 0, 1100);
+    return ji_relu(g, ji_add(g, ji_matmul(g, left, right), ji_narrow(g, right, 0, 1, 1)));
+}
+
 static ji_value softmax(ji_graph *g, ji_value x) {
     return ji_log_softmax(g, x, 1);
 }
@@ -68,6 +88,12 @@ static ji_value scatters(ji_graph *g, ji_value x) {
 static const large_case cases[] = {
     {"map", map, JI_F16, {1001, 37}},
     {"transpose", transpose, JI_F32, {130, 201}},
+    {"bands", transpose, JI_F32, {531, 333}},
+    {"widest_bands", transpose, JI_I32, {16000, 37}},
+    {"too_wide_for_bands", transpose, JI_F32, {16001, 17}},
+    {"bands_read_again", transposed_rows, JI_F32, {601, 150}},
+    {"bands_in_batches", transposed_batches, JI_F32, {3 * 211, 75}},
+    {"wide_product", wide_product, JI_F32, {70, 1100}},
     {"short_rows", softmax, JI_BF16, {50, 300}},
     {"narrowed_rows", layer_norm, JI_F16, {40, 1023}},
     {"skewed_rows", softmax, JI_BF16, {7, 9003}},

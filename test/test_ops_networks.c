@@ -116,6 +116,27 @@ ROW(rms_norm, FLOATS, RELATIVE(16)) {
     OUT(ji_rms_norm(g, IN("k, n, 3", PLAIN), 2, NULL, 0.5));
 }
 
+/* The CPU takes chains like these whole. Each differs from a norm's in some way. */
+ROW(norms_written_out, ONLY(F32), NEAR(32, 64)) {
+    ji_value x = IN("m, n", UNIT);
+    ji_value row = IN("n", UNIT);
+    ji_value low = ji_mean(g, x, JI_LIST(1), true);
+    ji_value centred = ji_sub(g, x, low);
+    ji_value squares = ji_mean(g, ji_mul(g, centred, centred), JI_LIST(1), true);
+    ji_value rest = ji_mean(g, centred, JI_LIST(1), true);
+    OUT(ji_add(g, row, ji_mul(g, x, ji_mul(g, squares, ji_sub(g, centred, rest)))));
+    OUT(ji_sub(g, row, ji_mul(g, ji_sub(g, ji_sub(g, centred, squares), low), IN("m, 1", UNIT))));
+    OUT(ji_add(g, ji_mul(g, ji_sub(g, squares, x), low), x));
+    OUT(ji_mul(g, ji_mul(g, centred, squares), IN("m, 1", UNIT)));
+    OUT(centred);
+}
+
+ROW(scaled_rows_keep_the_sign_of_zero, ONLY(F32), EXACT) {
+    ji_value x = IN("m, n", COARSE);
+    ji_value total = ji_add(g, ji_sum(g, ji_abs(g, x), JI_LIST(1), true), ji_real(g, 1));
+    OUT(ji_mul(g, ji_mul(g, x, total), IN("n", COARSE)));
+}
+
 ROW(group_norm, FLOATS, NEAR(32, 1)) {
     ji_value mean = NULL;
     ji_value rstd = NULL;

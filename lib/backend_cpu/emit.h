@@ -21,6 +21,7 @@ typedef struct ji_nest {
     bool single_row; /* some index is easy to compute only a row at a time */
     bool transposed; /* some access runs down the columns, so tiles are about square */
     bool partial;    /* a tile of several rows may lack some of their columns */
+    bool banded;     /* transposed loads come by bands, and tiles are single rows */
 } ji_nest;
 
 typedef enum ji_stage {
@@ -48,6 +49,7 @@ typedef struct ji_statement {
     uint32_t numbers; /* a bit for each operand of which only the first element counts */
     bool is_arithmetic;
     bool is_formula; /* arithmetic that a C compiler vectorises only in a run */
+    bool is_by_rows; /* arithmetic that needs the whole of its tile, so it joins no run */
     bool has_target; /* arithmetic whose result was declared earlier */
 } ji_statement;
 
@@ -66,9 +68,11 @@ typedef struct ji_function {
     ji_map values[JI_STAGES];
     ji_map spreads; /* tiles made outside the inner loop, which serve every pass */
     ji_map reloads; /* scalars that an earlier pass left in memory, to the loads that fetch them */
+    ji_map bands;   /* loads, to the names of the dense rows that stand for them */
     ji_statements stages[JI_STAGES];
     ji_statements head;             /* loads and targets, which open a tile's code */
     JI_ARRAY(const char *) streams; /* where the next tile's data lies */
+    ji_map fetched;                 /* the streams so far, where rows are read again */
     bool rereads_rows;     /* from the cache, so it is the next row that is worth fetching */
     bool has_slow_routine; /* in the pass so far */
     int32_t names;
@@ -116,19 +120,38 @@ ji_map_value *ji_known_tile(ji_function *f, const ji_scalar *s, ji_stage stage);
 void ji_compute_into(ji_function *f, const ji_scalar *s, ji_stage stage, ji_tile_value *target);
 
 /* A REDUCE scalar is folded into a state within a pass, and finished after it. */
-ji_tile_value *ji_emit_fold(ji_function *f, const ji_scalar *s);
+ji_tile_value *ji_start_fold(ji_function *f, const ji_scalar *s);
+void ji_emit_fold(ji_function *f, const ji_scalar *s, const ji_tile_value *state);
 void ji_finish_fold(ji_function *f, const ji_scalar *s, const ji_tile_value *state);
 
 /* ---- emit_arithmetic.c */
 
 bool ji_is_arithmetic(const ji_scalar *s);
 
-/* Whether it is an f32 sum, difference or product that only one op uses, and that has no tile. */
+/* Whether it is the same all along the inner loop, and can be had before that. */
+bool ji_is_line(ji_function *f, const ji_scalar *s);
+
+/* A step is a sum, difference or product of f32 tiles. A private one has one use, and no tile. */
+bool ji_is_step(ji_function *f, const ji_scalar *s);
 bool ji_is_private_step(ji_function *f, const ji_scalar *s);
 
 /* With a `target`, computes into that. */
 ji_tile_value *ji_emit_arithmetic(ji_function *f, const ji_scalar *s, ji_stage stage,
                                   ji_tile_value *target);
+
+/* ---- emit_norm.c */
+
+/* Whether it is a tile less a number for each row, which is cheaper to redo than to keep. */
+bool ji_is_centring(ji_function *f, const ji_scalar *s);
+
+/* For a sum of such distances, the place among the kernel's scalars of the sum of their squares,
+ * or else -1. One routine then folds both. */
+int32_t ji_find_sum_of_squares(ji_function *f, const ji_scalar *sum);
+void ji_emit_moments(ji_function *f, const ji_scalar *distance, const ji_tile_value *sums,
+                     const ji_tile_value *squares);
+
+/* If a step ends the scaling of rows, fills in the routine and the operands for all of that. */
+bool ji_match_standardising(ji_function *f, const ji_scalar *s, ji_statement *statement);
 
 /* ---- emit_access.c */
 
@@ -159,6 +182,14 @@ ji_tile_value *ji_spread_load(ji_function *f, const ji_scalar *load);
 
 void ji_store_to(ji_function *f, ji_place place, const ji_scalar *value, ji_stage stage);
 void ji_emit_store(ji_function *f, const ji_store *store, ji_stage stage);
+
+/* ---- emit_band.c */
+
+/* The condition on sizes under which a nest whose outer loop gives rows is better `banded`. */
+ji_expr ji_suits_bands(ji_loops *l, const ji_kernel *k, const ji_nest *nest);
+
+/* Has each step of the outer loop begin by taking a row from each band. */
+void ji_open_bands(ji_function *f);
 
 /* ---- emit_loops.c */
 

@@ -1,4 +1,6 @@
 /* Loads and stores: strided where the offset is linear over the tile, and otherwise by index. */
+#include <string.h>
+
 #include "backend_cpu/emit.h"
 
 /* The variables along the rows and the columns of a stage's tiles. A line is one row. */
@@ -92,9 +94,11 @@ static ji_place place_of(ji_function *f, const ji_buffer *buffer, ji_expr offset
 }
 
 static void note_stream(ji_function *f, ji_place place) {
-    if (place.ahead && f->streams.count < JI_STREAMS)
-        JI_PUSH(f->l->arena, f->streams,
-                ji_format(f->l->arena, "%s + %s", place.address, place.ahead));
+    if (!place.ahead || f->streams.count == JI_STREAMS)
+        return;
+    const char *next = ji_format(f->l->arena, "%s + %s", place.address, place.ahead);
+    if (!f->rereads_rows || !ji_map_at(f->l->arena, &f->fetched, next, strlen(next))->integer++)
+        JI_PUSH(f->l->arena, f->streams, next);
 }
 
 /* Declares a tile that lies at a place if that is dense. If not, it is what the routine returns. */
@@ -267,6 +271,11 @@ static ji_tile_value *gather_elements(ji_function *f, const ji_scalar *load, ji_
 ji_tile_value *ji_emit_load(ji_function *f, const ji_scalar *load, ji_stage stage) {
     ji_linear_form form = ji_form_at(f, load->index, stage);
     const char *clip = NULL;
+    const ji_map_value *band = ji_map_find(&f->bands, &load->id, sizeof load->id);
+    if (band) {
+        const char *address = ji_format(f->l->arena, "%s + col", (const char *)band->pointer);
+        return ji_load_from(f, (ji_place){address, .is_dense = true}, load->dtype, stage, false);
+    }
     if (form.rest == 0 && load->mask == 1)
         return ji_load_from(f, place_of(f, load->buffer, load->index, stage), load->dtype, stage,
                             is_overwritten(f, load->buffer));

@@ -40,7 +40,7 @@ static void count_uses(ji_function *f) {
     }
 }
 
-static bool is_step(ji_function *f, const ji_scalar *s) {
+bool ji_is_step(ji_function *f, const ji_scalar *s) {
     return s->kind == JI_SCALAR_OP && s->dtype == JI_F32 &&
            (s->op == JI_OP_ADD || s->op == JI_OP_SUB || s->op == JI_OP_MUL) &&
            ji_natural_stage(f, s) == JI_STAGE_TILE;
@@ -49,15 +49,20 @@ static bool is_step(ji_function *f, const ji_scalar *s) {
 bool ji_is_private_step(ji_function *f, const ji_scalar *s) {
     if (f->uses.count == 0)
         count_uses(f);
-    return is_step(f, s) && *uses_of(f, s) == 1 && !ji_known_tile(f, s, JI_STAGE_TILE)->pointer &&
+    return ji_is_step(f, s) && *uses_of(f, s) == 1 &&
+           !ji_known_tile(f, s, JI_STAGE_TILE)->pointer &&
            !ji_map_find(&f->reloads, &s->id, sizeof s->id);
 }
 
-static bool is_one_number(ji_function *f, const ji_scalar *s) {
+bool ji_is_line(ji_function *f, const ji_scalar *s) {
     ji_stage stage = ji_natural_stage(f, s);
-    bool has_one_line = !f->row && !f->nest.outer_gives_columns;
     return stage == JI_STAGE_UNIFORM ||
-           (stage == JI_STAGE_LINE && has_one_line && (!s->buffer || ji_can_load_early(f)));
+           (stage == JI_STAGE_LINE && (!s->buffer || ji_can_load_early(f)));
+}
+
+static bool is_one_number(ji_function *f, const ji_scalar *s) {
+    bool has_one_line = !f->row && !f->nest.outer_gives_columns;
+    return has_one_line ? ji_is_line(f, s) : ji_natural_stage(f, s) == JI_STAGE_UNIFORM;
 }
 
 /* Which operand comes first: the one that can go on from another step, or else a whole tile. */
@@ -86,16 +91,22 @@ static void add_step(ji_function *f, const ji_scalar *s, bool may_join, ji_state
     ji_print(name, "%s%s_", ji_ops[s->op].name, is_number ? "_number" : "");
 }
 
+static void take_steps(ji_function *f, const ji_scalar *s, ji_statement *statement) {
+    if (ji_match_standardising(f, s, statement))
+        return;
+    ji_text name = {.arena = f->l->arena};
+    add_step(f, s, true, statement, &name);
+    ji_print(&name, "f32");
+    statement->text =
+        ji_import(f->unit, statement->operand_count == 2 ? "ji_binary" : "ji_ternary", name.data);
+}
+
 ji_tile_value *ji_emit_arithmetic(ji_function *f, const ji_scalar *s, ji_stage stage,
                                   ji_tile_value *target) {
     ji_statement statement = {.is_arithmetic = true, .has_target = target != NULL};
     statement.operands = JI_NEW(f->l->arena, ji_tile_value *, s->operand_count + 1);
-    if (stage == JI_STAGE_TILE && is_step(f, s)) {
-        ji_text name = {.arena = f->l->arena};
-        add_step(f, s, true, &statement, &name);
-        ji_print(&name, "f32");
-        statement.text = ji_import(
-            f->unit, statement.operand_count == 2 ? "ji_binary" : "ji_ternary", name.data);
+    if (stage == JI_STAGE_TILE && ji_is_step(f, s)) {
+        take_steps(f, s, &statement);
     } else {
         for (int32_t i = 0; i < s->operand_count; i++)
             statement.operands[statement.operand_count++] = ji_tile_of(f, s->operands[i], stage);

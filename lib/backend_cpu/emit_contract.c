@@ -6,6 +6,8 @@
 enum {
     SMALL_PACKING = 1 << 16, /* floats that may be spent on padding a narrow operand */
     WIDE = JI_PANEL / 2,
+    WIDE_ROW = 256,
+    SHALLOW = 64,          /* a product no deeper than this is finished in blocks of wide rows */
     REPACKING_ROWS = 128,  /* pixels that repay the packing of live filters on each run */
     WINOGRAD_DISCOUNT = 8, /* a quarter of the work, in fewer parts: each repeats some transforms */
     WINOGRAD_CHANNELS = 16, /* with fewer, its transforms cost more than it saves */
@@ -37,10 +39,18 @@ static const ji_scalar *product_of(const ji_kernel *k) {
 
 /* ---- Callbacks */
 
+/* An epilogue takes wide rows one by one, where they lie, and so copies nothing. */
+static bool has_wide_blocks(const ji_unit *unit, const ji_nest *nest) {
+    const ji_exprs *x = unit->l->x;
+    return ji_expr_low(x, ji_col_axis(nest).extent) >= WIDE_ROW && !unit->kernel->convolution &&
+           ji_expr_high(x, extent_of(unit, JI_ROLE_INNER)) <= SHALLOW;
+}
+
 /* `part` has the scalars and stores that the function computes, to choose its tiles by. */
 static void add_block_function(ji_unit *unit, operand o, const ji_kernel *part, bool is_epilogue) {
     ji_nest nest = {axes_of(unit, o.rows), axes_of(unit, o.cols), .partial = true};
     ji_shape_tiles(unit->l, &nest, part);
+    nest.single_row |= is_epilogue && !nest.transposed && has_wide_blocks(unit, &nest);
     ji_function f = ji_start_function(unit, nest);
     f.product = is_epilogue ? o.value : NULL;
     const char *batch = ji_c_unflatten(unit, axes_of(unit, JI_ROLE_OUTER), "block->batch");
@@ -283,6 +293,17 @@ static void add_convolution(ji_unit *unit, const ji_scalar *product, const ji_bu
 
 /* ---- Whole kernels */
 
+/* Says where the first result goes, if that is a matrix of f32 with dense rows. */
+static void describe_result(ji_unit *unit, ji_text *fields) {
+    const ji_store *store = unit->kernel->stores.items;
+    const ji_scalar place = {
+        .kind = JI_SCALAR_LOAD, .buffer = store->buffer, .index = store->offset, .mask = 1};
+    operand result = {"result", &place, JI_ROLE_ROW, JI_ROLE_COLUMN, false};
+    layout at;
+    if (store->buffer->dtype == JI_F32 && lies_as_matrix(unit, result, &at) && at.col_step == 1)
+        describe(unit, fields, result);
+}
+
 static void add_gemm(ji_unit *unit, const ji_scalar *product, operand a, operand b,
                      const ji_buffer *packed) {
     ji_text fields = gemm_sizes(unit);
@@ -291,6 +312,7 @@ static void add_gemm(ji_unit *unit, const ji_scalar *product, operand a, operand
     if (!packed)
         describe(unit, &fields, b);
     add_epilogue(unit, product);
+    describe_result(unit, &fields);
     if (packed)
         ji_print(&fields, ".packed = (float *)%s,\n", ji_buffer_name(unit, packed));
     ji_print(&fields, ".finish = $_finish,\n");

@@ -82,7 +82,8 @@ static void close_pass(ji_function *f) {
     ji_append_statements(f, code, &f->stages[JI_STAGE_TILE]);
     ji_emit(f, code, NULL, NULL, NULL, "}");
     f->values[JI_STAGE_TILE] = (ji_map){0};
-    f->streams.count = 0;
+    if (f->has_slow_routine || !f->rereads_rows) /* or else a later pass may fetch them */
+        f->streams.count = 0;
     f->has_slow_routine = false;
 }
 
@@ -157,8 +158,8 @@ static void choose_kept(passes *p) {
             continue;
         int64_t first = *needs & -*needs;
         int32_t last_pass = 63 - __builtin_clzll((uint64_t)*needs);
-        const ji_store *home =
-            *needs != first && ji_is_arithmetic(s) ? find_home(p, s, last_pass) : NULL;
+        bool is_worth_keeping = *needs != first && ji_is_arithmetic(s) && !ji_is_centring(f, s);
+        const ji_store *home = is_worth_keeping ? find_home(p, s, last_pass) : NULL;
         if (home) {
             JI_PUSH(f->l->arena, p->kept,
                     (ji_store){.buffer = home->buffer, .offset = home->offset, .value = s});
@@ -185,6 +186,28 @@ static void note_reload(ji_function *f, const ji_store *kept) {
         (void *)ji_scalar_intern(f->l, load);
 }
 
+/* Returns the state of each of the kernel's scalars that the pass folds. */
+static ji_tile_value **emit_folds(ji_function *f, const ji_kernel *k, int32_t pass) {
+    const ji_scalar *const *scalars = k->scalars.items;
+    ji_tile_value **states = JI_NEW(f->l->arena, ji_tile_value *, k->scalars.count);
+    for (int32_t i = 0; i < k->scalars.count; i++) {
+        int32_t squares =
+            scalars[i]->level == pass + 1 ? ji_find_sum_of_squares(f, scalars[i]) : -1;
+        if (squares < 0)
+            continue;
+        states[i] = ji_start_fold(f, scalars[i]);
+        states[squares] = ji_start_fold(f, scalars[squares]);
+        ji_emit_moments(f, scalars[i]->operands[0], states[i], states[squares]);
+    }
+    for (int32_t i = 0; i < k->scalars.count; i++) {
+        if (states[i] || scalars[i]->kind != JI_SCALAR_REDUCE || scalars[i]->level != pass + 1)
+            continue;
+        states[i] = ji_start_fold(f, scalars[i]);
+        ji_emit_fold(f, scalars[i], states[i]);
+    }
+    return states;
+}
+
 static void emit_pass(passes *p, int32_t pass) {
     ji_function *f = p->f;
     const ji_kernel *k = p->k;
@@ -197,11 +220,7 @@ static void emit_pass(passes *p, int32_t pass) {
         if (p->of_store[i] == pass && &k->stores.items[i] != p->lender)
             ji_emit_store(f, &k->stores.items[i], JI_STAGE_TILE);
     }
-    ji_tile_value **states = JI_NEW(f->l->arena, ji_tile_value *, k->scalars.count);
-    for (int32_t i = 0; i < k->scalars.count; i++) {
-        if (k->scalars.items[i]->kind == JI_SCALAR_REDUCE && k->scalars.items[i]->level == pass + 1)
-            states[i] = ji_emit_fold(f, k->scalars.items[i]);
-    }
+    ji_tile_value **states = emit_folds(f, k, pass);
     if (p->lender && p->of_store[p->lender - k->stores.items] == pass)
         ji_emit_store(f, p->lender, JI_STAGE_TILE);
     close_pass(f);
@@ -230,6 +249,8 @@ static void declare_ranges(ji_function *f, const ji_kernel *k) {
     if (k->form == JI_FORM_REDUCE || k->form == JI_FORM_SCAN)
         share = swapped ? ji_format(f->l->arena, "ji_share(call, &cols, %d)", LANES_PER_PART)
                         : "ji_share(call, &rows, 1)";
+    if (f->nest.banded)
+        share = "ji_share(call, &rows, JI_BAND_ROWS)";
     ji_emit(f, &f->stages[JI_STAGE_UNIFORM], NULL, NULL, NULL,
             "ji_range rows = {0, %s};\nji_range cols = {0, %s};\nif (call->parts > 1)\n    %s;",
             rows, cols, share);
@@ -240,6 +261,8 @@ const char *ji_emit_kernel_nest(ji_function *f) {
     const char *row_limit = ji_c_index(f->unit, ji_row_axis(&f->nest).extent);
     declare_shapes(f, row_limit, ji_c_index(f->unit, ji_col_axis(&f->nest).extent));
     declare_ranges(f, k);
+    if (f->nest.banded)
+        ji_open_bands(f);
     passes p = find_passes(f, k);
     ji_expr length = ji_axes_extent(f->l, f->nest.inner);
     f->rereads_rows = p.count > 1 && ji_expr_estimate(f->l->x, length) <= CACHED_ROW;

@@ -169,15 +169,14 @@ static const char *direction(const ji_function *f) {
     return f->nest.outer_gives_columns ? "cols" : "rows";
 }
 
-static ji_tile_value *start_state(ji_function *f, const ji_scalar *s) {
+ji_tile_value *ji_start_fold(ji_function *f, const ji_scalar *s) {
     ji_tile_value *state = ji_new_tile(f, JI_ANY_DTYPE, JI_STAGE_LINE);
     ji_emit(f, &f->stages[JI_STAGE_LINE], state, NULL, NULL, "void *const %s = @;\n%s(&line, %s);",
             state->name, step_routine(f, "ji_start", s, "start"), state->name);
     return state;
 }
 
-ji_tile_value *ji_emit_fold(ji_function *f, const ji_scalar *s) {
-    ji_tile_value *state = start_state(f, s);
+void ji_emit_fold(ji_function *f, const ji_scalar *s, const ji_tile_value *state) {
     const ji_scalar *term = s->operands[0];
     if (s->op == JI_OP_SUM && term->op == JI_OP_MUL && !f->nest.outer_gives_columns &&
         ji_is_private_step(f, term)) {
@@ -186,13 +185,12 @@ ji_tile_value *ji_emit_fold(ji_function *f, const ji_scalar *s) {
         ji_emit(f, &f->stages[JI_STAGE_TILE], NULL, a, b, "%s(&tile, %s, %s, %s);",
                 ji_import(f->unit, "ji_fold_products", "dot_rows_f32"), state->name, a->name,
                 b->name);
-        return state;
+        return;
     }
     ji_tile_value *operand = ji_tile_of(f, term, JI_STAGE_TILE);
     ji_emit(f, &f->stages[JI_STAGE_TILE], NULL, operand, NULL, "%s(&tile, %s, %s, %s);",
             step_routine(f, "ji_fold", s, direction(f)), state->name, operand->name,
             f->nest.outer_gives_columns ? "row" : "col");
-    return state;
 }
 
 void ji_finish_fold(ji_function *f, const ji_scalar *s, const ji_tile_value *state) {
@@ -204,7 +202,7 @@ void ji_finish_fold(ji_function *f, const ji_scalar *s, const ji_tile_value *sta
 }
 
 static ji_tile_value *emit_scan(ji_function *f, const ji_scalar *s) {
-    const char *state = ji_format(f->l->arena, "%s, ", start_state(f, s)->name);
+    const char *state = ji_format(f->l->arena, "%s, ", ji_start_fold(f, s)->name);
     return transform(f, s, JI_STAGE_TILE, step_routine(f, "ji_scan", s, direction(f)), state, "");
 }
 

@@ -47,6 +47,23 @@ void ji_add_function(ji_unit *unit, const char *header, const char *body) {
     ji_print(text, "}\n");
 }
 
+static const char *emit_nest(ji_unit *unit, ji_nest nest) {
+    ji_function f = ji_start_function(unit, nest);
+    return ji_emit_kernel_nest(&f);
+}
+
+static const char *emit_nests(ji_unit *unit) {
+    ji_nest plain = ji_choose_nest(unit->l, unit->kernel);
+    ji_nest banded = {plain.outer, plain.inner, .single_row = true, .banded = true};
+    ji_expr suits = plain.transposed ? ji_suits_bands(unit->l, unit->kernel, &banded) : 0;
+    if (ji_is_constant(suits))
+        return emit_nest(unit, suits ? banded : plain);
+    const char *otherwise = emit_nest(unit, plain);
+    const char *by_bands = emit_nest(unit, banded);
+    return ji_format(unit->l->arena, "if (%s) {\n%s} else {\n%s}\n", ji_c_index(unit, suits),
+                     by_bands, otherwise);
+}
+
 static void generate_kernel(ji_generator *g, const ji_kernel *k) {
     ji_loops *l = g->l;
     if (!ji_is_left_to_generate(g->module, k))
@@ -61,12 +78,10 @@ static void generate_kernel(ji_generator *g, const ji_kernel *k) {
     unit.task.pieces = ji_kernel_outer_extent(l, k);
     if (k->form == JI_FORM_SCATTER)
         unit.task.pieces = ji_expr_min(l->x, points, 1);
-    if (k->form == JI_FORM_SORT) {
+    if (k->form == JI_FORM_SORT)
         ji_emit_sort(&unit);
-    } else {
-        ji_function f = ji_start_function(&unit, ji_choose_nest(l, k));
-        ji_add_function(&unit, "void $(const ji_call *call)", ji_emit_kernel_nest(&f));
-    }
+    else
+        ji_add_function(&unit, "void $(const ji_call *call)", emit_nests(&unit));
     ji_finish_unit(&unit);
 }
 

@@ -8,7 +8,7 @@
 /* clang-format off */
 #define TABLES(X, isa)                                                                             \
     X(access, isa) X(pointwise, isa) X(index, isa) X(reduce, isa) X(gemm, isa) X(attention, isa)   \
-    X(convolve, isa) X(winograd, isa) X(scan, isa) X(sort, isa)
+    X(convolve, isa) X(winograd, isa) X(norm, isa) X(scan, isa) X(sort, isa)
 /* clang-format on */
 
 #define DECLARE(file, isa) extern const ji_routine_entry ji_##file##_routines_##isa[];

@@ -159,7 +159,8 @@ static void print_run(ji_text *text, run r) {
 
 /* Earlier stages run too seldom to repay the time that fusing takes to compile. */
 static bool is_fusible(const ji_statement *statement) {
-    return statement->is_arithmetic && statement->result->stage == JI_STAGE_TILE;
+    return statement->is_arithmetic && !statement->is_by_rows &&
+           statement->result->stage == JI_STAGE_TILE;
 }
 
 const char *ji_print_statements(ji_function *f, ji_statements code) {

@@ -121,6 +121,22 @@ typedef void ji_gather_elements(ji_tile *t, void *out, const void *base, int64_t
 typedef const void *ji_gather_rows(ji_tile *t, void *scratch, const void *base, int64_t offset,
                                    const void *indices, int64_t scale, int64_t col_step);
 
+/* band_row_32 gives the next row of an operand whose columns are dense. When the band has none left
+ * it turns more into `room`, starting at `from`, and no more than `rows`. */
+#define JI_BAND_ROWS 16 /* a band of the most columns has room for so many */
+#define JI_BAND_COLS 16000
+#define JI_BAND_BYTES (1 << 20)
+
+typedef struct ji_band {
+    char *room;
+    int64_t cols;
+    int64_t col_step;
+    int64_t rows; /* these two start as 0 */
+    int64_t taken;
+} ji_band;
+
+typedef const void *ji_band_row(ji_band *band, const void *from, int64_t rows);
+
 /* target_<bits> says where to compute what will be stored: `to` if that is dense, else `scratch`.
  * store_<bits> then has nothing to do when `from` is `to`. */
 typedef void *ji_target(ji_tile *t, void *scratch, void *to, int64_t row_step, int64_t col_step);
@@ -142,6 +158,15 @@ typedef void ji_fold_products(ji_tile *t, void *state, const void *a,
                               const void *b); /* dot_rows_f32 */
 typedef void ji_finish(ji_tile *t, void *out, const void *state);
 typedef void ji_scan(ji_tile *t, void *out, void *state, const void *values);
+
+/* These take a number for each row, and fetch the streams. moments_rows_f32 folds a - centres into
+ * one sum's state, and its square into another's. standardise_rows_f32 is arithmetic, and gives
+ * ((a - centres) - corrections) * scales * weights + biases, of which the last two are tiles. */
+typedef void ji_fold_moments(ji_tile *t, void *sums, void *squares, const void *a,
+                             const void *centres);
+typedef void ji_standardise(ji_tile *t, void *out, const void *a, const void *centres,
+                            const void *corrections, const void *scales, const void *weights,
+                            const void *biases);
 
 /* argsort_<type> writes the i64 positions of the first `wanted` of `count` keys in stable order. */
 typedef void ji_sort_row(void *positions, const void *keys, int64_t count, int64_t wanted,
@@ -183,6 +208,8 @@ typedef struct ji_gemm {
     ji_matrix b;
     float *packed;
     ji_block_function *finish;
+    ji_matrix
+        result; /* if it has `locate`, dense rows that `finish` writes: they are fetched ahead */
 
     /* For gemm_pack_f32 alone, and more than JI_FEW_FILTERS columns. Unless this is 0, b's rows are
      * [channels, k / channels], and are packed as [k / channels, channels]. */

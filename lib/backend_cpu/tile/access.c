@@ -93,6 +93,38 @@ static void fetch_beside(ji_tile *t, const void *corner, int64_t row_step, int64
     }
 }
 
+/* ---- By bands. */
+
+enum {
+    MOST_BAND_ROWS = 64,
+    LINE_WORDS = JI_LINE / 4
+};
+
+static void turn_band(const ji_band *band, const float *from, int64_t row_step) {
+    for (int64_t col = 0; col < band->cols; col += LINE_WORDS) {
+        for (int64_t next = col + LINE_WORDS; next < col + LINE_WORDS + LINE_WORDS; next++) {
+            for (int64_t row = band->rows - 1; row > -LINE_WORDS; row -= LINE_WORDS)
+                __builtin_prefetch(address(from, (uint64_t)next * band->col_step + row, 4), 0, 2);
+        }
+        int64_t cols = band->cols - col < LINE_WORDS ? band->cols - col : LINE_WORDS;
+        ji_move(ji_grid_of(band->room + col * 4, row_step, 1, 4),
+                ji_grid_of(from + col * band->col_step, 1, band->col_step, 4), band->rows, cols, 4);
+    }
+}
+
+/* Rows lie an odd number of cache lines apart, so that a column meets every set of the cache. */
+static const void *band_row_32(ji_band *band, const void *from, int64_t rows) {
+    const int64_t row_step = ((band->cols + LINE_WORDS - 1) / LINE_WORDS | 1) * LINE_WORDS;
+    if (band->taken == band->rows) {
+        int64_t room = JI_BAND_BYTES / 4 / row_step / JI_BAND_ROWS * JI_BAND_ROWS;
+        room = room < MOST_BAND_ROWS ? room : MOST_BAND_ROWS;
+        band->rows = rows < room ? rows : room;
+        band->taken = 0;
+        turn_band(band, from, row_step);
+    }
+    return band->room + band->taken++ * row_step * 4;
+}
+
 /* ---- Clipped. */
 
 typedef struct window {
@@ -254,6 +286,6 @@ SIZED_ROUTINES(64)
 
 JI_ROUTINE_TABLE(access,
     LIST_SIZED(32) LIST_SIZED(64) LIST_SIZED(16) LIST_SIZED(8) JI_ROUTINE(inside_bool) JI_ROUTINE(fetch)
-    JI_ROUTINE(fetch_beside)
+    JI_ROUTINE(fetch_beside) JI_ROUTINE(band_row_32)
     LIST_SCATTERS(f32) LIST_SCATTERS(f64) LIST_SCATTERS(i32) LIST_SCATTERS(i64) LIST_SCATTERS(u64))
 /* clang-format on */

@@ -59,6 +59,7 @@ typedef struct job {
     ji_range cols;
     ji_operand a;
     ji_operand b;
+    ji_strided result;
 } job;
 
 /* ---- Planning */
@@ -226,6 +227,8 @@ static void multiply_block(const job *j, ji_product *p, ji_range rows, ji_range 
         last ? fit(rows.count, cols.count, FINISH_BLOCK, JI_STRIP_ROWS) : rows.count;
     JI_EACH_PIECE(band, rows, band_rows) {
         p->rows = band.count;
+        if (last && j->result.data)
+            p->result = ji_strided_from(j->result, band.first, cols.first);
         if (j->method == DOTS)
             ji_dot(p);
         else if (j->method == STREAMING)
@@ -275,6 +278,9 @@ static void finish_zeros(const job *j, ji_range rows) {
 static void multiply_rows(job *j, int64_t batch, ji_range share) {
     j->a = ji_operand_of(j->call, &j->gemm->a, batch);
     j->b = b_operand(j, batch);
+    j->result.data = NULL;
+    if (j->gemm->m * j->gemm->n > IN_L1 && j->method != STREAMING)
+        j->result = ji_operand_of(j->call, &j->gemm->result, batch).memory;
     int64_t height = j->region_rows;
     if (share.count > height) { /* a last region of few rows would pay for all of b */
         int64_t even = ji_count_units(share.count, ji_count_units(share.count, height));

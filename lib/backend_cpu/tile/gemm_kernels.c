@@ -146,6 +146,13 @@ JI_INLINE int64_t next_height(int64_t left, int64_t most) {
     return left <= most ? left : ji_least((left + 1) / 2, most);
 }
 
+JI_INLINE void fetch_result(ji_strided corner, int64_t rows, int64_t cols) {
+    for (int64_t row = 0; row < rows; row++) {
+        for (int64_t col = 0; col < cols; col += JI_LINE_BYTES / sizeof(float))
+            ji_fetch_to_write(ji_strided_from(corner, row, col).data);
+    }
+}
+
 /* It takes eight sums to hide the latency of each, so a low strip spans several panels. */
 void ji_multiply(const ji_product *product) {
     int64_t rows = 0;
@@ -157,6 +164,9 @@ void ji_multiply(const ji_product *product) {
             while (vectors > left)
                 vectors = vectors > JI_PANEL_VECTORS ? vectors / 2 : left;
             bool ragged = col + vectors * JI_LANES > product->cols;
+            if (product->result.data)
+                fetch_result(ji_strided_from(product->result, row, col), rows,
+                             ji_least(vectors * JI_LANES, product->cols - col));
             patches[rows - 1][vectors - 1][ragged](product, row, col);
         }
     }

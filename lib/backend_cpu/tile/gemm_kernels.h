@@ -158,6 +158,7 @@ typedef struct ji_product {
     int64_t c_step;
     bool add;
     ji_lookahead *ahead;
+    ji_strided result; /* where c will be sent, for ji_multiply to fetch; its data may be NULL */
 } ji_product;
 
 #define ji_multiply JI_PER_ISA(ji_multiply)

@@ -18,16 +18,25 @@ enum {
     JI_PACE_LONG       /* so many instructions that one copy of them is enough */
 };
 
-/* `left` elements remain, and a vector holds `step` of them. */
+/* `left` elements remain, and a vector holds `step` of them. A reduction's results for one row or a
+ * few go through a chain of routines, and no load can be forwarded from a masked store. */
 JI_INLINE ji_bits ji_load_some(const void *from, int64_t left, int step, int size) {
     if (JI_USUALLY(left >= step))
         return ji_load_low(from, step * size);
+    if (size == 4 && left == 1)
+        return ji_load_word(from, 4);
+    if (size == 4 && left == 2)
+        return ji_load_word(from, 8);
     return ji_load_part(from, left, size);
 }
 
 JI_INLINE void ji_store_some(void *to, ji_bits v, int64_t left, int step, int size) {
     if (JI_USUALLY(left >= step))
         ji_store_low(to, v, step * size);
+    else if (size == 4 && left == 1)
+        ji_store_low(to, v, 4);
+    else if (size == 4 && left == 2)
+        ji_store_low(to, v, 8);
     else
         ji_store_part(to, v, left, size);
 }

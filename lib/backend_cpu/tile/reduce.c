@@ -65,30 +65,42 @@ static bool folded_as_cols(ji_fold *fold_cols, const ji_tile *t, void *state, co
 #define SIMPLE(name, T, S, widen, narrow, op, identity)                                            \
     ROW_FOLD(name, T, op, identity)                                                                \
     static void name##_start_##T(ji_tile *t, void *state) {                                        \
-        ji_repeat_bits(state, ((ji_vu64)ji_splat_##S(identity))[0], t->count, sizeof(ji_##S));     \
+        if (t->count == 1)                                                                         \
+            *(ji_##S *)state = identity;                                                           \
+        else                                                                                       \
+            ji_repeat_bits(state, ((ji_vu64)ji_splat_##S(identity))[0], t->count, sizeof(ji_##S)); \
     }                                                                                              \
     JI_INLINE void name##_of_cols_##T(ji_##S *state, const ji_##T *values, int64_t rows,           \
-                                      int64_t cols, int64_t left) {                                \
-        const int step = JI_LANES_OF(ji_##S);                                                      \
-        ji_v##S all = LOAD(S, state, left, step);                                                  \
-        for (int64_t row = 0; row < rows; row++)                                                   \
-            all = ji_##op##_##S(widen(LOAD(T, values + row * cols, left, step)), all);             \
-        STORE(S, state, all, left);                                                                \
+                                      int64_t cols, int64_t left, int vectors) {                   \
+        const int64_t step = JI_LANES_OF(ji_##S);                                                  \
+        ji_v##S all[CHAINS];                                                                       \
+        JI_UNROLL for (int i = 0; i < vectors; i++) {                                              \
+            all[i] = LOAD(S, state + i * step, left, step);                                        \
+        }                                                                                          \
+        for (int64_t row = 0; row < rows; row++, values += cols) {                                 \
+            JI_UNROLL for (int i = 0; i < vectors; i++) {                                          \
+                all[i] = ji_##op##_##S(widen(LOAD(T, values + i * step, left, step)), all[i]);     \
+            }                                                                                      \
+        }                                                                                          \
+        JI_UNROLL for (int i = 0; i < vectors; i++) {                                              \
+            STORE(S, state + i * step, all[i], left);                                              \
+        }                                                                                          \
     }                                                                                              \
     static void name##_cols_##T(ji_tile *t, void *state, const void *values, int64_t position) {   \
         const int64_t rows = t->rows;                                                              \
         const int64_t cols = t->cols;                                                              \
-        const int step = JI_LANES_OF(ji_##S);                                                      \
+        const int64_t step = JI_LANES_OF(ji_##S);                                                  \
         int64_t at = 0;                                                                            \
         (void)position;                                                                            \
-        for (; rows == 1 && at + step <= cols; at += step)                                         \
-            name##_of_cols_##T((ji_##S *)state + at, (const ji_##T *)values + at, 1, cols, step);  \
+        for (; at + CHAINS * step <= cols; at += CHAINS * step)                                    \
+            name##_of_cols_##T((ji_##S *)state + at, (const ji_##T *)values + at, rows, cols,      \
+                               step, CHAINS);                                                      \
         for (; at + step <= cols; at += step)                                                      \
             name##_of_cols_##T((ji_##S *)state + at, (const ji_##T *)values + at, rows, cols,      \
-                               step);                                                              \
+                               step, 1);                                                           \
         if (at < cols)                                                                             \
             name##_of_cols_##T((ji_##S *)state + at, (const ji_##T *)values + at, rows, cols,      \
-                               cols - at);                                                         \
+                               cols - at, 1);                                                      \
     }                                                                                              \
     static void name##_rows_##T(ji_tile *t, void *state, const void *values, int64_t position) {   \
         if (folded_as_cols(name##_cols_##T, t, state, values, position, sizeof(ji_##T)))           \
@@ -101,8 +113,12 @@ static bool folded_as_cols(ji_fold *fold_cols, const ji_tile *t, void *state, co
     }                                                                                              \
     static void name##_finish_##T(ji_tile *t, void *out, const void *state) {                      \
         const int step = JI_LANES_OF(ji_##S);                                                      \
-        for (int64_t at = 0, left = t->count; left > 0; at += step, left -= step)                  \
-            JI_RESULT(T, narrow(JI_OPERAND(S, state)));                                            \
+        for (int64_t at = 0, left = t->count; left > 0; at += step, left -= step) {                \
+            if (left == 1)                                                                         \
+                ((ji_##T *)out)[at] = (ji_##T)((const ji_##S *)state)[at];                         \
+            else                                                                                   \
+                JI_RESULT(T, narrow(JI_OPERAND(S, state)));                                        \
+        }                                                                                          \
     }
 
 #define SUM_AND_PRODUCT(T, S, widen, narrow)                                                       \

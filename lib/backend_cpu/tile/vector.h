@@ -225,6 +225,13 @@ JI_INLINE void ji_store_part(void *to, ji_bits v, int64_t count, int size) {
 }
 #endif
 
+/* Loads up to 8 bytes, with zeros above. */
+JI_INLINE ji_bits ji_load_word(const void *from, int bytes) {
+    long long low = 0;
+    __builtin_memcpy(&low, from, bytes);
+    return (ji_bits){low};
+}
+
 /* Loads a constant power of two of bytes. What lies above them is unspecified. */
 JI_INLINE ji_bits ji_load_low(const void *from, int bytes) {
     if (bytes == JI_VECTOR_BYTES)
@@ -238,14 +245,21 @@ JI_INLINE ji_bits ji_load_low(const void *from, int bytes) {
     if (bytes == 16)
         return _mm256_castsi128_si256(_mm_loadu_si128(from));
 #endif
-    long long low = 0;
-    __builtin_memcpy(&low, from, bytes);
-    return (ji_bits){low};
+    return ji_load_word(from, bytes);
 #endif
 }
 
 JI_INLINE void ji_store_low(void *to, ji_bits v, int bytes) {
     __builtin_memcpy(to, &v, bytes);
+}
+
+/* Takes a cache line from any other core too. Processors that lack the instruction skip it. */
+JI_INLINE void ji_fetch_to_write(const void *address) {
+#if JI_VECTOR_BYTES > 16
+    __asm__("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
 }
 
 /* ---- Masks. */
