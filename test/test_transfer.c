@@ -1,4 +1,7 @@
 /* Copies between the CPU and the process's device, and outputs that the host allocates. */
+#include <jitind_backend.h>
+
+#include "base/host.h"
 #include "settings/settings.h"
 #include "support.h"
 #include "tensor/tensor.h"
@@ -57,6 +60,26 @@ TEST(transfer_takes_views_that_overlap) {
     check_holds(base, expected);
     test_free_tensors(JI_COUNT(views), views);
     test_free_tensors(2, (ji_tensor *[]){base, expected});
+}
+
+static int32_t copies[2]; /* by device */
+
+static ji_status count_copy(int32_t device_index, void *to, const void *from, size_t bytes,
+                            JI_UNUSED void *stream) {
+    copies[device_index]++;
+    memcpy(to, from, bytes);
+    return JI_OK;
+}
+
+TEST(transfer_between_two_devices_asks_each_for_its_own_side) {
+    static const ji_backend pair = {sizeof pair, "pair", .copy = count_copy};
+    CHECK_OK(ji_backend_register(&pair));
+    ji_tensor *x = test_tensor(1, JI_F32, JI_LIST(3, 5));
+    ji_tensor *first = ji_tensor_to(x, "pair", 0, NULL);
+    ji_tensor *second = ji_tensor_to(first, "pair", 1, NULL);
+    CHECK(copies[0] == 2 && copies[1] == 1);
+    check_holds(second, x);
+    test_free_tensors(3, (ji_tensor *[]){x, first, second});
 }
 
 TEST(transfer_refuses_what_does_not_fit) {

@@ -85,16 +85,17 @@ static ji_status copy_from_host(const ji_tensor *to, const ji_tensor *from, void
     return status;
 }
 
+/* One device may be unable to reach another's memory, even of its own kind, so the host relays. */
 static ji_status copy_any(const ji_tensor *to, const ji_tensor *from, void *stream) {
-    bool overlap = to->backend == from->backend && to->device_index == from->device_index &&
-                   ji_extents_meet(ji_extent_of(to), ji_extent_of(from));
-    bool one_backend = !to->backend || !from->backend || to->backend == from->backend;
-    if (!overlap && one_backend && ji_tensor_is_contiguous(to) && ji_tensor_is_contiguous(from))
+    bool together = to->backend == from->backend && to->device_index == from->device_index;
+    bool overlap = together && ji_extents_meet(ji_extent_of(to), ji_extent_of(from));
+    bool is_direct = together || !to->backend || !from->backend;
+    if (!overlap && is_direct && ji_tensor_is_contiguous(to) && ji_tensor_is_contiguous(from))
         return copy_span(to, from, stream);
     if (!overlap && !from->backend)
         return copy_from_host(to, from, stream);
     ji_tensor *staged = mirror(from, stream);
-    ji_status status = staged ? copy_from_host(to, staged, stream) : ji_last_status();
+    ji_status status = staged ? copy_any(to, staged, stream) : ji_last_status();
     ji_tensor_free(staged);
     return status;
 }
