@@ -135,6 +135,71 @@ TEST(backends_that_fail_in_silence_still_fail_the_run) {
     }
 }
 
+static int32_t blocks_held;
+static int32_t releases;
+
+static void *allocate_counted(int32_t device_index, size_t bytes) {
+    blocks_held++;
+    return ji_backend_find("cpu")->allocate(device_index, bytes);
+}
+
+static void release_counted(int32_t device_index, void *memory) {
+    blocks_held--;
+    releases++;
+    ji_backend_find("cpu")->release(device_index, memory);
+}
+
+static ji_status begin_recording(JI_UNUSED void *queue, void *stream, bool *recorded) {
+    *recorded = stream != NULL;
+    return JI_OK;
+}
+
+static ji_status flush_nothing(JI_UNUSED void *queue, JI_UNUSED bool wait) {
+    return JI_OK;
+}
+
+static void end_nothing(JI_UNUSED void *queue) {
+}
+
+static ji_status wait_for_nothing(JI_UNUSED int32_t device_index, JI_UNUSED void *stream) {
+    return JI_OK;
+}
+
+/* A later temporary outgrows the slot of an earlier one, whose launches the stream will repeat. */
+TEST(backends_that_record_a_run_keep_all_its_memory) {
+    table.allocate = allocate_counted;
+    table.release = release_counted;
+    table.begin = begin_recording;
+    table.flush = flush_nothing;
+    table.end = end_nothing;
+    table.synchronize = wait_for_nothing;
+    use_table();
+    ji_graph *g = ji_graph_new();
+    ji_value v = ji_input(g, "x", JI_F32, "6");
+    for (int32_t i = 0; i < 5; i++)
+        v = ji_cumsum(g, ji_concat(g, JI_VALUES(v, v), 0), 0);
+    ji_output(g, "y", v);
+    ji_program *program = ji_compile(g);
+    ji_tensor *x = ji_tensor_create(&(ji_tensor_spec){sizeof(ji_tensor_spec), (float[6]){0}, JI_F32,
+                                                      JI_LIST(6), .device = table.name});
+    for (int32_t records = 0; records < 2; records++) {
+        ji_tensor *y = NULL;
+        releases = 0;
+        CHECK_OK(ji_run_with(program, &(ji_run_spec){.struct_size = sizeof(ji_run_spec),
+                                                     .input_count = 1,
+                                                     .output_count = 1,
+                                                     .inputs = &x,
+                                                     .outputs = &y,
+                                                     .stream = records ? &table : NULL}));
+        CHECK_EQUAL(releases == 0, records);
+        ji_tensor_free(y);
+    }
+    ji_tensor_free(x);
+    ji_program_free(program);
+    ji_graph_free(g);
+    CHECK_EQUAL(blocks_held, 0);
+}
+
 /* ---- Scheduling */
 
 static const char *refuse_second_pass(JI_UNUSED const ji_settings *settings,

@@ -307,6 +307,38 @@ TEST(cuda_runs_can_be_captured) {
     free_subject(s);
 }
 
+/* On a stream of its own a capture gets a new workspace, whose slots grow as the run goes on. */
+TEST(cuda_a_captured_run_keeps_the_memory_that_it_outgrows) {
+    enter_context();
+    ji_graph *g = ji_graph_new();
+    ji_value v = ji_input(g, "x", JI_F32, "n, 24");
+    for (int32_t i = 0; i < 4; i++)
+        v = ji_cummax(g, ji_concat(g, JI_VALUES(v, v), 0), i % 2, NULL);
+    ji_output(g, "y", v);
+    subject s = compile(g);
+    check_runs(s, 1, 20, NULL);
+    call c = new_call(7, 20, new_stream());
+    cu_graph graph = NULL;
+    cu_graph_exec executable = NULL;
+    DRIVER("cuStreamBeginCapture_v2", c.stream, 0);
+    start(s, &c);
+    DRIVER("cuStreamEndCapture", c.stream, &graph);
+    CHECK(JI_CU(GraphInstantiateWithFlags, &executable, graph, 0));
+
+    CHECK(JI_CU(StreamSynchronize, ji_gpu_open(0)->freeing));
+    call bystanders[64];
+    for (int32_t i = 0; i < JI_COUNT(bystanders); i++)
+        bystanders[i] = new_call(i, 40, c.stream);
+    CHECK(JI_CU(GraphLaunch, executable, c.stream));
+    finish(s, &c);
+    for (call *b = bystanders; b < bystanders + JI_COUNT(bystanders); b++) {
+        ji_tensor *held = ji_tensor_to(b->x, "cpu", 0, NULL);
+        CHECK_TENSOR(held, b->given, TEST_EXACT);
+        test_free_tensors(3, (ji_tensor *[]){held, b->given, b->x});
+    }
+    free_subject(s);
+}
+
 static void *run_on_a_thread(void *shared) {
     cu_stream per_thread = (cu_stream)2; /* NOLINT(performance-no-int-to-ptr): CUDA's handle */
     for (int64_t rows = 1; rows < 400; rows += 57)

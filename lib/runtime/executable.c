@@ -81,6 +81,7 @@ void ji_workspace_free(const ji_executable *e, ji_workspace *w) {
     if (w->queue)
         e->environment->backend->close_queue(w->queue);
     free_slots(e, w->slots);
+    free_slots(e, w->outgrown);
     void *arrays[] = {w->registers,      w->addresses,    w->made,          w->buffer_arguments,
                       w->size_arguments, w->call_tensors, w->call_arguments};
     for (int32_t i = 0; i < JI_COUNT(arrays); i++)
@@ -111,6 +112,7 @@ static ji_workspace *new_workspace(const ji_executable *e) {
     w->registers = array_of(plan->registers.count, sizeof(int64_t), &failed);
     w->addresses = array_of(plan->buffers.count, sizeof(void *), &failed);
     w->slots = array_of(plan->buffers.count, sizeof(ji_memory), &failed);
+    w->outgrown = array_of(plan->buffers.count, sizeof(ji_memory), &failed);
     w->made = array_of(plan->buffers.count, sizeof(ji_tensor *), &failed);
     w->buffer_arguments = array_of(arguments, sizeof(void *), &failed);
     w->size_arguments = array_of(arguments, sizeof(int64_t), &failed);

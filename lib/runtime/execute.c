@@ -145,7 +145,9 @@ static ji_status reserve(const execution *x, const ji_step *step) {
         bytes = JI_MAX(bytes, slot->bytes + slot->bytes / 4);
         if (slot->data && flush(x, false) != JI_OK)
             return ji_last_status();
-        if (slot->data)
+        if (x->w->recorded)
+            x->w->outgrown[buffer] = *slot;
+        else if (slot->data)
             backend->release(x->environment->device_index, slot->data);
         slot->data = ji_backend_allocate(backend, x->environment->device_index, bytes);
         slot->bytes = slot->data ? bytes : 0;

@@ -92,7 +92,8 @@ typedef struct ji_workspace {
     int64_t *registers;
     void **addresses; /* by buffer */
     ji_memory *slots;
-    ji_tensor **made; /* by buffer: the outputs that this run has allocated */
+    ji_memory *outgrown; /* by buffer: what its slot held before, which a recording still uses */
+    ji_tensor **made;    /* by buffer: the outputs that this run has allocated */
     void **buffer_arguments;
     int64_t *size_arguments;
     ji_tensor *call_tensors; /* for the host's functions */
