@@ -9,7 +9,7 @@ from typing import Any, Literal
 @dataclass(frozen=True)
 class System:
     label: str
-    route: Literal["jitind", "jitind-dynamo", "eager", "inductor", "onnxruntime"]
+    route: Literal["jitind", "jitind-dynamo", "jitind-onnx", "eager", "inductor", "onnxruntime"]
     options: Mapping[str, Any] = field(default_factory=dict)
     replayed: bool = False  # recorded with torch.cuda.graph
     default: bool = True
@@ -19,6 +19,11 @@ class System:
     @property
     def is_peer(self) -> bool:
         return not self.route.startswith("jitind")
+
+    @property
+    def reads_onnx(self) -> bool:
+        """Such a system starts from the exported file, and has no use for the module's weights."""
+        return self.route in ("jitind-onnx", "onnxruntime")
 
     @property
     def has_cache(self) -> bool:
@@ -35,6 +40,11 @@ SYSTEMS = {
         "jitind-dynamic": System("jitind, dynamic", "jitind", {"compiler": "tcc"}, dynamic=True),
         "jitind-cc": System("jitind, cc", "jitind", {"compiler": "cc"}),
         "jitind-dynamo": System("jitind, torch.compile", "jitind-dynamo", {"compiler": "tcc"}),
+        "jitind-onnx": System("jitind, ONNX", "jitind-onnx", {"compiler": "tcc"}),
+        **{
+            f"jitind-{n}": System(f"jitind on {n}", "jitind", {"threads": n}, default=False)
+            for n in (1, 2, 4, 8)
+        },
         "eager": System("eager", "eager"),
         "inductor": System("Inductor", "inductor"),
         "onnxruntime": System("ONNX Runtime", "onnxruntime"),

@@ -5,7 +5,10 @@ import math
 from bench.catalog import SYSTEMS
 from bench.results import Results
 
-_COLOURS = ["#0072b2", "#56b4e9", "#009e73", "#332288"], ["#555", "#e69f00", "#cc79a7", "#d55e00"]
+_COLOURS = (
+    ["#0072b2", "#56b4e9", "#009e73", "#332288", "#882255"],
+    ["#555", "#e69f00", "#cc79a7", "#d55e00"],
+)
 _WIDTH, _LEFT, _RIGHT, _ROW = 760, 190, 560, 18
 _LOWEST, _HIGHEST = -4, 3  # powers of two; what lies beyond is drawn at the edge
 

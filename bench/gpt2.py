@@ -18,6 +18,8 @@ from pathlib import Path
 import torch
 import transformers
 
+from bench.machine import read_rate
+
 TOKENS = 64
 MOST_COMPILES = 3
 TARGET = 1.2
@@ -92,6 +94,11 @@ class Eager:
         # Mapped straight from these checkpoints, weights are misaligned, which could slow PyTorch.
         for parameter in self.model.parameters():
             parameter.data = parameter.data.clone()
+
+    def bytes_read_for_a_token(self) -> int:
+        """All the weights but the table of positions. The KV cache is left out."""
+        everything = sum(parameter.nbytes for parameter in self.model.parameters())
+        return int(everything - self.model.transformer.wpe.weight.nbytes)
 
     def encode(self, text: str) -> list[int]:
         return list(self.tokenizer(text)["input_ids"])
@@ -171,7 +178,9 @@ def race(example: Example, eager: Eager, rounds: int) -> None:
             "eager, lean loop": lambda: time_eager(eager.loop),
         }
         rates: dict[str, list[float]] = {name: [] for name in runners}
+        weights, bandwidths = eager.bytes_read_for_a_token(), []
         for _ in range(rounds):
+            bandwidths.append(read_rate(weights, example.threads))
             for name, runner in runners.items():
                 ids, seconds = runner()
                 require(ids == expected, f"{name} gave {ids}, not {expected}")
@@ -184,6 +193,8 @@ def race(example: Example, eager: Eager, rounds: int) -> None:
     ratio = ours / max(peers)
     verdict = "met" if ratio >= TARGET else "MISSED"
     print(f"jitind over the faster eager: {ratio:.2f}x, target >= {TARGET}x: {verdict}")
+    reached, limit = weights * statistics.median(rates["jitind"]), statistics.median(bandwidths)
+    print(f"it reads {reached / 1e9:.1f} GB/s: {reached / limit:.0%} of {limit / 1e9:.1f} GB/s")
 
 
 def main() -> None:

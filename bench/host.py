@@ -14,7 +14,7 @@ import torch
 
 from bench import cases, machine
 from bench.catalog import Plan
-from bench.systems import Launch, export_onnx, synchronise
+from bench.systems import ONNX_FOLDER, Launch, export_onnx, synchronise
 
 _SAMPLE_SECONDS = {"cpu": 0.025, "cuda": 0.01}
 _WARMING_CALLS = 3
@@ -67,9 +67,9 @@ class Host:
     def work(self) -> dict[str, Any]:
         return self._case.work()
 
-    def export(self, system: str) -> float:
+    def export(self) -> float:
         start = time.perf_counter()
-        export_onnx(self._case, self._cache(system))
+        export_onnx(self._case, self._cache(ONNX_FOLDER))
         return time.perf_counter() - start
 
     def prepare(self, name: str) -> dict[str, Any]:
@@ -84,7 +84,7 @@ class Host:
         machine.time_calls(launch.call, _WARMING_CALLS, plan.device)
         facts: dict[str, Any] = {"startup": launch.startup} if is_first else {}
         if memory:
-            inherited = [*case.inputs, *(case.weights if system.route != "onnxruntime" else [])]
+            inherited = [*case.inputs, *([] if system.reads_onnx else case.weights)]
             facts["peak_bytes"] = memory.growth() + sum(x.nbytes for x in inherited)
         if plan.device == "cuda" and is_first:
             case.model(*case.inputs)  # loads the vendor's libraries before the lock is taken

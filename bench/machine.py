@@ -3,10 +3,12 @@
 import ctypes
 import functools
 import importlib.metadata
+import mmap
 import platform
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -48,11 +50,36 @@ def _copy_rate(device: str) -> float:
     return 2 * source.nbytes / min(_best_time(way, device) for way in ways)
 
 
-def _cpu_peak(plan: Plan) -> float:
-    library = plan.folder / "limits.so"
+@functools.cache
+def _loops() -> ctypes.CDLL:
     flags = ["-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
-    subprocess.run(["cc", *flags, Path(__file__).with_name("limits.c"), "-o", library], check=True)
-    loop = ctypes.CDLL(str(library)).bench_multiply_add
+    with tempfile.TemporaryDirectory() as folder:
+        library = f"{folder}/limits.so"
+        subprocess.run(
+            ["cc", *flags, Path(__file__).with_name("limits.c"), "-o", library], check=True
+        )
+        return ctypes.CDLL(library)
+
+
+def read_rate(byte_count: int, threads: int) -> float:
+    """Bytes read in a second from a block of huge pages, by the best number of streams."""
+    loop = _loops().bench_read
+    loop.argtypes = ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64
+    share = byte_count // threads // mmap.PAGESIZE * mmap.PAGESIZE
+    block = mmap.mmap(-1, share * threads, mmap.MAP_PRIVATE)
+    block.madvise(mmap.MADV_HUGEPAGE)
+    start = torch.frombuffer(block, dtype=torch.float32).fill_(1).data_ptr()
+
+    def read(streams: int) -> None:
+        list(pool.map(lambda i: loop(start + i * share, share, streams), range(threads)))
+
+    with ThreadPoolExecutor(threads) as pool:
+        ways = (functools.partial(read, streams) for streams in (1, 3, 5, 7))
+        return len(block) / min(time_calls(way, 4, "cpu") for way in ways)
+
+
+def _cpu_peak(plan: Plan) -> float:
+    loop = _loops().bench_multiply_add
     loop.restype = ctypes.c_int64
 
     def spin(_: int) -> int:

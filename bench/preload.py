@@ -22,6 +22,7 @@ _MODULES = {
     "eager": [],
     "jitind": ["jitind.torch", "torch.export._trace"],
     "jitind-dynamo": ["jitind.torch.backend"],
+    "jitind-onnx": ["jitind.onnx"],
     "inductor": ["torch._inductor.compile_fx"],
     "onnxruntime": ["onnxruntime"],
 }

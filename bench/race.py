@@ -101,9 +101,8 @@ class Race:
     def cold_lanes(self) -> list[Lane]:
         """A GPU context is slow to make, so jitind's systems share one, as do the peers."""
         groups: dict[object, list[str]] = {}
-        for name in self.plan.systems:
-            if self.plan.system(name).route == "onnxruntime":
-                self._export(name)
+        if readers := [name for name in self.plan.systems if self.plan.system(name).reads_onnx]:
+            self._export(readers)
         for name in self._standing():
             key = self.plan.system(name).is_peer if self.plan.device == "cuda" else name
             groups.setdefault(key, []).append(name)
@@ -116,13 +115,15 @@ class Race:
         names = [name for name in self._standing() if "cold" in self.entries[name]]
         return [Lane(self, [name], "warm") for name in names if self.plan.system(name).has_cache]
 
-    def _export(self, name: str) -> None:
+    def _export(self, readers: Sequence[str]) -> None:
         worker = self.new_worker()
         try:
-            self.entries[name]["export_seconds"] = worker.ask("export", name)
+            outcome = {"export_seconds": worker.ask("export")}
         except WorkerError as error:
-            self.entries[name]["failure"] = f"on export, {error}"
+            outcome = {"failure": f"on export, {error}"}
         worker.close()
+        for name in readers:
+            self.entries[name] |= outcome
 
     def time(self) -> None:
         lanes = {name: lane for lane in self._lanes for name in lane.names}

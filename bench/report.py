@@ -1,4 +1,4 @@
-"""Turns results into Markdown. As a program, it rewrites the figures in docs/performance.md."""
+"""Turns results into Markdown. As a program, it rewrites a page in docs/performance/."""
 
 import argparse
 import functools
@@ -229,29 +229,25 @@ def line(results: Results, name: str) -> str:
 
 
 def publish(results: Results, page: Path) -> None:
-    """Rewrites the device's part of the page, and the chart and the JSON that it links to."""
-    device = results.device
-    opening, closing = f"<!-- figures: {device} -->", f"<!-- end of figures: {device} -->"
-    before, _, rest = page.read_text().partition(opening)
-    _, found, after = rest.partition(closing)
-    if not found:
-        raise ValueError(f"{page} has no place marked {opening}")
-    folder = page.with_suffix("")
-    results.write(folder / f"{device}.json")
-    (folder / f"{device}.svg").write_text(chart.draw(results))
-    link = f"{folder.name}/{device}"
-    body = f"![Speed over the fastest peer]({link}.svg)\n\n{tables(results)}\n[JSON]({link}.json)"
-    page.write_text(f"{before}{opening}\n\n{body}\n\n{closing}{after}")
+    """Writes a page of the tables, and beside it the chart and the JSON that it links to."""
+    results.write(page.with_suffix(".json"))
+    page.with_suffix(".svg").write_text(chart.draw(results))
+    page.write_text(
+        f"# {results.runs[-1]['machine']}\n\n"
+        f"`bench.report` writes this page from [its JSON]({page.stem}.json). "
+        f"[Performance](../performance.md) has the method.\n\n"
+        f"![Speed over the fastest peer]({page.stem}.svg)\n\n{tables(results)}"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.report", description=__doc__)
-    parser.add_argument("results", type=Path, nargs="+", help="JSON from python -m bench")
-    parser.add_argument("--page", type=Path, default=Path("docs/performance.md"))
+    parser.add_argument("results", type=Path, nargs="+", help="JSON, whose name the page takes")
+    parser.add_argument("--folder", type=Path, default=Path("docs/performance"))
     options = parser.parse_args()
     try:
         for path in options.results:
-            publish(Results.read(path), options.page)
+            publish(Results.read(path), options.folder / f"{path.stem}.md")
     except (OSError, ValueError) as error:
         parser.error(str(error))
 

@@ -13,6 +13,8 @@ import torch
 from bench.cases import Case
 from bench.catalog import Plan, System
 
+ONNX_FOLDER = "exported"  # beside the systems' caches
+
 
 def synchronise(device: str) -> None:
     if device == "cuda":
@@ -35,6 +37,7 @@ class Launch:
         routes = {
             "jitind": self._jitind,
             "jitind-dynamo": self._jitind_dynamo,
+            "jitind-onnx": self._jitind_onnx,
             "eager": self._eager,
             "inductor": self._inductor,
             "onnxruntime": self._onnxruntime,
@@ -101,6 +104,15 @@ class Launch:
             torch._dynamo.register_backend(backend, "jitind")
         return self._dynamo("jitind", self._jitind_options())
 
+    def _jitind_onnx(self) -> Callable[[], Any]:
+        settings = self._jitind_options()
+        del settings["freeze"]
+        program = importlib.import_module("jitind.onnx").load(self._onnx_file()).compile(**settings)
+        return functools.partial(program, *(x.numpy() for x in self._case.inputs))
+
+    def _onnx_file(self) -> Path:
+        return self._cache.with_name(ONNX_FOLDER) / "model.onnx"
+
     def _eager(self) -> Callable[[], Any]:
         return self._bind(self._case.model)
 
@@ -121,7 +133,7 @@ class Launch:
         options = runtime.SessionOptions()
         options.intra_op_num_threads = self._plan.threads
         options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_ALL
-        path = str(self._cache / "model.onnx")
+        path = str(self._onnx_file())
         session = runtime.InferenceSession(path, options, ["CPUExecutionProvider"])
         pairs = zip(session.get_inputs(), self._case.inputs, strict=True)
         names = [output.name for output in session.get_outputs()]

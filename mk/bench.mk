@@ -20,7 +20,7 @@ bench-core: $(BUILD)/bench/core
 	@$< $(foreach pattern,$(ONLY),'$(pattern)')
 
 bench-gpt2: $(BUILD)/examples/gpt2 $(MODEL_FILES)
-	@$(PYTHON) bench/gpt2.py $(BENCH_FLAGS) $< $(MODEL_FOLDER)
+	@$(PYTHON) -m bench.gpt2 $(BENCH_FLAGS) $< $(MODEL_FOLDER)
 
 $(BUILD)/bench/core: $(CORE_SOURCES:%.c=$(OBJ)/%.o) $(ISAS:%=$(OBJ)/bench/core_loops.%.o) \
     $(STATIC_LIBRARY)

@@ -154,17 +154,15 @@ def test_a_merge_replaces_only_what_ran_again(results, tmp_path):
     assert "4.00x†" in report.tables(merged)
 
 
-def test_publishing_rewrites_only_the_devices_figures(results, tmp_path):
-    page = tmp_path / "performance.md"
-    original = (ROOT / "docs/performance.md").read_text()
-    page.write_text(original)
+def test_publishing_writes_a_page_with_its_chart_and_results(results, tmp_path):
+    page = tmp_path / "performance/laptop.md"
     for _ in range(2):
         report.publish(results, page)
     text = page.read_text()
     assert text.count(report.tables(results)) == 1
-    assert text.startswith(original.partition("<!-- figures: cpu -->")[0])
-    assert text.endswith(original.partition("<!-- end of figures: cpu -->")[2])
-    assert (tmp_path / "performance/cpu.svg").read_text() == chart.draw(results)
+    assert "(laptop.svg)" in text
+    assert page.with_suffix(".svg").read_text() == chart.draw(results)
+    assert Results.read(page.with_suffix(".json")).workloads.keys() == results.workloads.keys()
     discs = [mark for mark in ElementTree.fromstring(chart.draw(results)) if "cx" in mark.attrib]
     assert len(discs) == 3 + 8  # the legend, and every result but the failed one
 
