@@ -8,15 +8,22 @@ static bool begins_with(const char *text, const char *start) {
     return strncmp(text, start, strlen(start)) == 0;
 }
 
-/* A saved graph may open with a byte-order mark, blank lines and comments. */
+/* Skips comments and all that a saved graph may take for a blank, such as a byte-order mark. */
+static bool takes_word(FILE *file, const char *word) {
+    int c = fgetc(file);
+    for (bool in_comment = false; c > 0; c = fgetc(file)) {
+        in_comment = c == '#' || (in_comment && c != '\n' && c != '\r');
+        if (!in_comment && c < 0x80 && !strchr(" \t\r\n", c))
+            break;
+    }
+    while (c == *word && *++word)
+        c = fgetc(file);
+    return !*word;
+}
+
 static bool is_graph(FILE *file) {
-    int c = 0;
     rewind(file);
-    while ((c = fgetc(file)) > 0 && strchr("\xEF\xBB\xBF \t\r\n#", c))
-        for (bool is_comment = c == '#'; is_comment && c > 0 && c != '\n';)
-            c = fgetc(file);
-    char words[16] = {(char)c};
-    return fread(words + 1, 1, sizeof words - 2, file) && begins_with(words, "jitind graph");
+    return takes_word(file, "jitind") && takes_word(file, "graph");
 }
 
 /* ONNX has no signature. Writers begin with one of a model's first eight fields, and nearly all

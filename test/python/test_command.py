@@ -166,6 +166,7 @@ def test_a_mistake_is_named(code, message, line):
         (b"hello", "is not a saved graph, a package or an ONNX model"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (b"\xef\xbb\xbf# a comment\r\n\r\njitind graph 1\nmain {\n nonsense", "line 5"),
+        (b"# a comment\r\xc2\xa0jitind \tgraph 1\rmain {\r nonsense", "line 4"),
     ],
 )
 def test_a_model_is_known_by_its_content(content, message):
