@@ -1,6 +1,9 @@
 /* Writes protobuf fields, and from them one small model. The numbers are those of ONNX's fields. */
 #include "onnx_writer.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "test.h"
 
 static void put_varint(test_message *message, uint64_t value) {
@@ -42,8 +45,8 @@ test_message test_onnx_model_of(const test_message *graph) {
     return model;
 }
 
-static void put_node(test_message *graph, const char *op, const char *a, const char *b,
-                     const char *result) {
+void test_put_node(test_message *graph, const char *op, const char *a, const char *b,
+                   const char *result) {
     test_message node = {0};
     test_put_text(&node, 1, a);
     if (b)
@@ -53,7 +56,7 @@ static void put_node(test_message *graph, const char *op, const char *a, const c
     test_put_message(graph, 1, &node);
 }
 
-static void put_port(test_message *graph, int field, const char *name, int columns) {
+void test_put_port(test_message *graph, int field, const char *name, int columns) {
     test_message dims[2] = {0};
     test_put_text(&dims[0], 2, "batch");
     test_put_integer(&dims[1], 1, (uint64_t)columns);
@@ -83,11 +86,40 @@ test_message test_onnx_dense_layer(int shift) {
     test_put_text(&weight, 8, "w");
     test_put_bytes(&weight, 9, elements, sizeof elements);
     test_message graph = {0};
-    put_node(&graph, "MatMul", "x", "w", "product");
-    put_node(&graph, "Relu", "product", NULL, "y");
+    test_put_node(&graph, "MatMul", "x", "w", "product");
+    test_put_node(&graph, "Relu", "product", NULL, "y");
     test_put_bytes(&graph, 2, "graph's name", (size_t)shift % 8);
     test_put_message(&graph, 5, &weight);
-    put_port(&graph, 11, "x", TEST_ONNX_ROWS);
-    put_port(&graph, 12, "y", TEST_ONNX_COLUMNS);
+    test_put_port(&graph, 11, "x", TEST_ONNX_ROWS);
+    test_put_port(&graph, 12, "y", TEST_ONNX_COLUMNS);
     return test_onnx_model_of(&graph);
+}
+
+char *test_onnx_chain(const char *op, int nodes, size_t *bytes) {
+    char *graph = NULL;
+    size_t graph_bytes = 0;
+    FILE *file = open_memstream(&graph, &graph_bytes);
+    test_message part = {0};
+    for (int i = nodes; i > 0; i--, part.bytes = 0) {
+        char names[2][16];
+        snprintf(names[0], sizeof *names, "%d", i - 1);
+        snprintf(names[1], sizeof *names, "%d", i);
+        test_put_node(&part, op, names[0], NULL, names[1]);
+        if (i == nodes) {
+            test_put_port(&part, 11, "0", TEST_ONNX_COLUMNS);
+            test_put_port(&part, 12, names[1], TEST_ONNX_COLUMNS);
+        }
+        fwrite(part.data, 1, part.bytes, file);
+    }
+    CHECK(fclose(file) == 0);
+
+    test_message head = test_onnx_model_of(&part); /* the later graph replaces this empty one */
+    put_varint(&head, 7 << 3 | 2);
+    put_varint(&head, graph_bytes);
+    *bytes = head.bytes + graph_bytes;
+    char *model = malloc(*bytes);
+    CHECK(model);
+    memcpy(mempcpy(model, head.data, head.bytes), graph, graph_bytes);
+    free(graph);
+    return model;
 }

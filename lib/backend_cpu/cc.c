@@ -27,6 +27,7 @@ static bool try_compiler(ji_cc *cc, const char *path) {
     struct stat file;
     if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || access(path, X_OK) != 0)
         return false;
+    path = ji_absolute_path(&cc->arena, path); /* a script's interpreter takes -x for an option */
     cc->compiler = path;
     cc->identity =
         ji_format(&cc->arena, "%016" PRIx64 " %jx %jx.%lx", ji_hash64(path, strlen(path)),
@@ -117,7 +118,8 @@ static const char *choose_parent(ji_cc *cc, const ji_settings *settings) {
 
 void ji_cc_open(ji_cc *cc, const ji_settings *settings) {
     cc->keeps_sources = settings->debug_symbol;
-    const char *parent = choose_parent(cc, settings);
+    /* A compiler would take a path that starts with - or @ for options. */
+    const char *parent = ji_absolute_path(&cc->arena, choose_parent(cc, settings));
     cc->folder = mkdtemp((char *)ji_format(&cc->arena, "%s/jitind-XXXXXX", parent));
     if (!cc->folder)
         throw_io(cc, "make a folder in", parent);
