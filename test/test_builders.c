@@ -45,7 +45,7 @@ REFUSES(an_axis, ji_softmax(g, x, -3), SHAPE, "softmax(f32[2, 3]): axis -3 is ou
 REFUSES(a_repeated_axis, ji_sum(g, x, JI_LIST(1, -1), true), SHAPE, "axis 1 is listed twice")
 REFUSES(a_reshape, ji_reshape(g, x, JI_LIST(4)), SHAPE, "6 elements do not make the shape [4]")
 REFUSES(rank_17, ji_unsqueeze(g, ji_reshape(g, x, JI_LIST(ONES, ONES, 2, 3)), 0), SHAPE, "16 axes")
-REFUSES(a_huge_shape, ji_expand(g, x, JI_LIST(INT64_MAX, 2, 3)), SHAPE, "overflows")
+REFUSES(a_huge_shape, ji_expand(g, x, JI_LIST(INT64_MAX, 2, 3)), SHAPE, "too many elements")
 REFUSES(a_negative_k, ji_topk(g, x, -1, 0, true, NULL), SHAPE, "k is -1")
 REFUSES(a_growing_update, ji_update(g, x, ji_unsqueeze(g, x, 0)), SHAPE, "does not broadcast")
 REFUSES(an_empty_range, ji_dim(g, "n", 3, 2), SHAPE, "dim \"n\": no size lies in the range 3 to 2")

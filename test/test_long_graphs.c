@@ -1,11 +1,13 @@
 /* Long graphs need little stack, and memory in proportion. `make test-scaling` counts their
  * instructions. */
+#include <jitind_onnx.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "long_graphs.h"
+#include "onnx_writer.h"
 #include "support.h"
 
 enum {
@@ -13,6 +15,7 @@ enum {
 };
 
 typedef struct life {
+    ji_status (*exercise)(const long_graph *shape, int32_t nodes, float *first);
     const long_graph *shape;
     int32_t nodes;
     float first;
@@ -21,14 +24,13 @@ typedef struct life {
 
 static void *live(void *context) {
     life *l = context;
-    if (long_graph_exercise(l->shape, l->nodes, &l->first) != JI_OK)
+    if (l->exercise(l->shape, l->nodes, &l->first) != JI_OK)
         snprintf(l->error, sizeof l->error, "%s", ji_last_error());
     return NULL;
 }
 
 /* Returns the first element of the result. */
-static float live_on_a_small_stack(const long_graph *shape, int32_t nodes) {
-    life l = {.shape = shape, .nodes = nodes};
+static float on_a_small_stack(life l) {
     pthread_attr_t attributes;
     pthread_t thread;
     CHECK_OK(ji_settings_set(NULL, "device", "cpu"));
@@ -42,9 +44,59 @@ static float live_on_a_small_stack(const long_graph *shape, int32_t nodes) {
     return l.first;
 }
 
+static float live_on_a_small_stack(const long_graph *shape, int32_t nodes) {
+    return on_a_small_stack((life){long_graph_exercise, shape, .nodes = nodes});
+}
+
 TEST(long_chain_lives_on_a_small_stack) {
     CHECK(strcmp(long_graphs[0].name, "chain") == 0);
     CHECK_EQUAL(live_on_a_small_stack(&long_graphs[0], 100000), 50000); /* every second adds 1 */
+}
+
+/* On one row of zeros. Frees the graph. */
+static ji_status evaluate(ji_graph *g, int64_t columns, float *first) {
+    ji_tensor *tensors[2] = {ji_tensor_new(JI_F32, JI_LIST(1, columns))};
+    ji_status status = g ? ji_reference_run(g, 1, tensors, 1, tensors + 1) : ji_last_status();
+    if (status == JI_OK)
+        *first = (float)test_get(tensors[1], 0);
+    test_free_tensors(2, tensors);
+    ji_graph_free(g);
+    return status;
+}
+
+static ji_status build_and_evaluate(const long_graph *shape, int32_t nodes, float *first) {
+    ji_graph *g = ji_graph_new();
+    shape->build(g, nodes);
+    return evaluate(g, LONG_GRAPH_WIDTH, first);
+}
+
+/* The shape's name is that of an ONNX op. */
+static ji_status import_and_evaluate(const long_graph *shape, int32_t nodes, float *first) {
+    size_t bytes = 0;
+    char *model = test_onnx_chain(shape->name, nodes, &bytes);
+    ji_graph *g = ji_onnx_from_memory(model, bytes, NULL);
+    free(model);
+    return evaluate(g, TEST_ONNX_COLUMNS, first);
+}
+
+TEST(long_chain_is_imported_and_evaluated_on_a_small_stack) {
+    float softened = on_a_small_stack(
+        (life){import_and_evaluate, &(long_graph){.name = "Softplus"}, .nodes = 100000});
+    CHECK(softened > 11.50F && softened < 11.53F); /* log(100001) */
+}
+
+/* Each size is made from the one before, and only their normal form keeps them shallow. */
+static void chain_of_sizes(ji_graph *g, int32_t steps) {
+    ji_size n = ji_size_of(g, ji_input(g, "x", JI_F32, "n, 8"), 0);
+    ji_size size = n;
+    for (int32_t i = 0; i < steps; i++)
+        size = ji_size_add(g, size, i % 2 ? n : 1);
+    ji_output(g, "y", ji_cast(g, ji_from_size(g, size), JI_F32));
+}
+
+TEST(long_chain_of_sizes_lives_on_a_small_stack) {
+    const long_graph shape = {"chain_of_sizes", chain_of_sizes};
+    CHECK_EQUAL(live_on_a_small_stack(&shape, 100000), 50000 + 50001 * LONG_GRAPH_WIDTH);
 }
 
 /* A size that is nested nearly as deeply as any may be. */
@@ -59,8 +111,10 @@ static void deep_size(ji_graph *g, int32_t depth) {
 }
 
 TEST(long_size_lives_on_a_small_stack) {
-    float largest = live_on_a_small_stack(&(long_graph){"deep_size", deep_size}, 380);
+    const long_graph shape = {"deep_size", deep_size};
+    float largest = live_on_a_small_stack(&shape, 380);
     CHECK(largest > 0.632F && largest < 0.633F); /* 1 - 1 / e */
+    CHECK(on_a_small_stack((life){build_and_evaluate, &shape, .nodes = 380}) > 0.632F);
 }
 
 /* ---- Memory */

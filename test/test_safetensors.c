@@ -189,5 +189,5 @@ TEST(json_refuses_what_is_not_json) {
         CHECK_ERROR(ji_try(&arena, parse, cases[i]), JI_ERROR_FORMAT, "text is not valid JSON");
     static char deep[100000];
     memset(deep, '[', sizeof deep - 1);
-    CHECK_ERROR(ji_try(&arena, parse, deep), JI_ERROR_FORMAT, "less nesting at byte 65");
+    CHECK_ERROR(ji_try(&arena, parse, deep), JI_ERROR_FORMAT, "nests more than 64 deep");
 }

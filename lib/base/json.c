@@ -144,7 +144,8 @@ static ji_json read_items(json_reader *reader, ji_json_kind kind, int32_t depth)
     bool is_object = kind == JI_JSON_OBJECT;
     const char *closer = is_object ? "}" : "]";
     if (depth == DEEPEST)
-        expected(reader, "less nesting");
+        ji_throw(reader->arena, JI_ERROR_FORMAT, "%s nests more than %d deep, which is the limit",
+                 reader->name, DEEPEST);
     ji_json whole = {.kind = kind};
     for (ji_json **link = &whole.first; !take_token(reader, closer); link = &(*link)->next) {
         if (whole.count++ && !take(reader, ","))

@@ -18,7 +18,7 @@ size_t ji_edit_distance(const char *given, const char *known) {
     size_t costs[LONGEST + 1];
     for (size_t j = 0; j <= length; j++)
         costs[j] = j;
-    for (; *given; given++) {
+    for (const char *end = given + strnlen(given, LONGEST); given < end; given++) {
         size_t diagonal = costs[0]++;
         for (size_t j = 1; j <= length; j++) {
             size_t replaced = diagonal + (small_letter(*given) != small_letter(known[j - 1]));
@@ -26,7 +26,7 @@ size_t ji_edit_distance(const char *given, const char *known) {
             costs[j] = JI_MIN(replaced, JI_MIN(costs[j], costs[j - 1]) + 1);
         }
     }
-    return costs[length] + strlen(known + length);
+    return costs[length] + strlen(known + length) + strlen(given);
 }
 
 const char *ji_nearer(const char *given, const char *best, const char *candidate) {

@@ -231,6 +231,8 @@ ji_expr ji_expr_intern(ji_exprs *x, ji_expr_kind kind, int32_t count, const ji_e
             node.depth = JI_MAX(node.depth, operand->depth + 1);
         }
     }
+    if (!node.is_real) /* an extent such as n - 2^40 is not negative in any run that uses it */
+        node.estimate = JI_MAX(node.estimate, -INT32_MAX);
     if (node.depth > JI_MAX_EXPR_DEPTH)
         ji_throw(x->arena, JI_ERROR_SHAPE, "a size expression nests more than %d deep",
                  JI_MAX_EXPR_DEPTH);

@@ -135,10 +135,11 @@ const char *ji_expr_text(const ji_exprs *x, ji_expr e) {
 
 const char *ji_shape_text(const ji_exprs *x, int32_t rank, const ji_expr *shape) {
     ji_text text = {.arena = x->arena};
+    const printer p = {.text = &text, .x = x, .stop = LONGEST};
     ji_print(&text, "[");
     for (int32_t axis = 0; axis < rank; axis++) {
         ji_print(&text, "%s", axis ? ", " : "");
-        ji_print_expr(&text, x, shape[axis]);
+        print(&p, shape[axis], ANY);
     }
     ji_print(&text, "]");
     return text.data;

@@ -34,6 +34,8 @@ bool ji_expr_mentions(const ji_exprs *x, ji_expr e, ji_expr symbol) {
     const ji_expr_node *wanted = ji_expr_node_of(x, symbol);
     if (!node || !wanted || e < symbol || !(node->symbol_filter & wanted->symbol_filter))
         return false;
+    if (wanted->has_index && !node->has_index) /* a size may share operands without end */
+        return false;
     for (int32_t i = 0; i < node->count; i++) {
         if (ji_expr_mentions(x, node->operands[i], symbol))
             return true;

@@ -7,7 +7,11 @@
 #include "tensor/tensor.h"
 
 enum {
-    EXPRESSION_COST = 12 /* a guess: that of a call to libm */
+    EXPRESSION_COST = 12, /* a guess: that of a call to libm */
+    MOST_NODES = 1 << 20,
+    MOST_PRIMITIVES = 1 << 22,
+    LONGEST_NAME = 4096,
+    LONGEST_TEXT = 1 << 16 /* a check's message, or an expression's C */
 };
 
 const ji_op_info ji_ops[JI_OP_COUNT] = {
@@ -115,8 +119,26 @@ ji_value ji_graph_find(const ji_graph *g, ji_op op, const char *name) {
 
 /* ---- Appending */
 
+static void check_name_length(ji_graph *g, const ji_node *call) {
+    bool is_text = call->op == JI_OP_CHECK || call->op == JI_OP_EXPRESSION;
+    size_t longest = is_text ? LONGEST_TEXT : LONGEST_NAME;
+    if (call->name && strnlen(call->name, longest + 1) > longest)
+        ji_throw(&g->arena, JI_ERROR_UNSUPPORTED,
+                 "%s \"%.40s...\": the %s has more than %zu bytes, which is the limit",
+                 ji_ops[call->op].name, call->name, is_text ? "text" : "name", longest);
+}
+
+static void check_room(ji_graph *g) {
+    int32_t most = g->cause ? MOST_PRIMITIVES : MOST_NODES;
+    if (g->nodes.count >= most)
+        ji_throw(&g->arena, JI_ERROR_UNSUPPORTED,
+                 "the graph has more than %d nodes%s, which is the limit", most,
+                 g->cause ? " once it is decomposed" : "");
+}
+
 static void check_call(ji_graph *g, const ji_node *call) {
     const char *op = ji_ops[call->op].name;
+    check_name_length(g, call);
     for (int32_t i = 0; i < call->input_count; i++) {
         if (call->inputs[i] && call->inputs[i]->graph != g)
             ji_throw(&g->arena, JI_ERROR_ARGUMENT, "%s: a value belongs to another graph", op);
@@ -186,6 +208,7 @@ ji_value ji_graph_append(ji_graph *g, const ji_node *call) {
     ji_map_value *earlier = earlier_call(g, call);
     if (earlier && earlier->pointer)
         return earlier->pointer;
+    check_room(g);
 
     ji_node *node = JI_NEW(arena, ji_node, 1);
     *node = (ji_node){

@@ -136,6 +136,16 @@ static bool has_shape_of(const ji_inference *t, ji_value v) {
            (v->rank == 0 || memcmp(v->shape, t->shape, (size_t)v->rank * sizeof(ji_expr)) == 0);
 }
 
+/* The product of a bound on each size. An empty axis counts as 1, as it does in strides. */
+static int64_t bound_count(const ji_inference *t, int64_t (*bound)(const ji_exprs *x, ji_expr e)) {
+    int64_t count = 1;
+    for (int32_t i = 0; i < t->rank; i++) {
+        if (__builtin_mul_overflow(count, JI_MAX(bound(t->x, t->shape[i]), 1), &count))
+            return INT64_MAX;
+    }
+    return count;
+}
+
 /* Every tensor has sizes that are not negative and a count that an index can hold. */
 static void settle_shape(const ji_inference *t) {
     ji_node *node = t->node;
@@ -147,13 +157,12 @@ static void settle_shape(const ji_inference *t) {
         }
     }
     node->shape = ji_arena_copy(&t->g->arena, t->shape, (size_t)t->rank, sizeof(ji_expr));
-    int64_t most = 1;
-    for (int32_t i = 0; i < t->rank; i++) {
+    for (int32_t i = 0; i < t->rank; i++)
         ji_require_at_least(t, t->shape[i], 0, "a size of the result");
-        if (__builtin_mul_overflow(most, JI_MAX(ji_expr_high(t->x, t->shape[i]), 1), &most))
-            most = INT64_MAX;
-    }
-    if (most <= JI_MAX_SIZE || node->op == JI_OP_INPUT)
+    if (bound_count(t, ji_expr_low) > JI_MAX_SIZE)
+        ji_refuse(t, JI_ERROR_SHAPE, "the shape %s has too many elements",
+                  ji_shape_text(t->x, t->rank, t->shape));
+    if (bound_count(t, ji_expr_high) <= JI_MAX_SIZE || node->op == JI_OP_INPUT)
         return;
     ji_expr count = ji_element_count(t->x, node);
     if (node->input_count == 0 || count != ji_element_count(t->x, t->inputs[0]))

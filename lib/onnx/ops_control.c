@@ -62,6 +62,12 @@ static loop start_loop(ji_onnx_call *c, int32_t first_input, int32_t state_count
     return l;
 }
 
+/* For a loop that is sure to make so many trips, so that its refusal need not wait for them. */
+static void foresee_trips(ji_onnx_call *c, int64_t trips) {
+    if (trips > JI_ONNX_MAX_STEPS)
+        ji_onnx_count_steps(c, trips);
+}
+
 static void take_results(ji_onnx_call *c, loop *l, ji_onnx_terms results, int32_t first) {
     ji_onnx_need_count(c, "results from its body", results.count, first + c->output_count);
     for (int32_t i = 0; i < l->state.count; i++)
@@ -102,6 +108,8 @@ void ji_onnx_build_loop(ji_onnx_call *c) {
             JI_PUSH(c->arena, inputs, l.state.items[i]);
         ji_onnx_terms results = ji_onnx_walk_subgraph(c, "body", inputs);
         take_results(c, &l, results, 1);
+        if (!has_condition || results.items[0] == condition)
+            foresee_trips(c, trips);
         condition = results.items[0];
     }
     finish_loop(c, &l);
@@ -122,6 +130,7 @@ void ji_onnx_build_scan(ji_onnx_call *c) {
         ji_onnx_require(c, ji_size_eq(c->g, shape.sizes[axes[i]], length),
                         "the scanned inputs differ in length");
     }
+    foresee_trips(c, length);
     for (int64_t t = 0; t < length; t++) {
         ji_onnx_terms inputs = {0};
         for (int32_t i = 0; i < first; i++)

@@ -116,6 +116,8 @@ bool ji_onnx_as_real(const ji_onnx_term *term, double *real) {
 ji_onnx_term *ji_onnx_known(ji_onnx_call *c, ji_dtype dtype, ji_onnx_shape shape,
                             const ji_onnx_number *numbers) {
     ji_onnx_check_graph(c);
+    if (numbers) /* each may be a new size expression, which takes as much memory as a node */
+        ji_onnx_count_steps(c, ji_onnx_small_count(&shape) / 4);
     ji_onnx_term *term = JI_NEW(c->arena, ji_onnx_term, 1);
     *term = (ji_onnx_term){.dtype = dtype, .shape = shape, .numbers = numbers};
     return term;

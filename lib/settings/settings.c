@@ -225,10 +225,11 @@ static const setting *find_setting(const char *name) {
         ji_fail(JI_ERROR_ARGUMENT, "the name of a setting is NULL");
         return NULL;
     }
-    const setting *row = &table[ji_nearest(name, names)];
-    if (!strcmp(name, row->name))
-        return row;
-    ji_fail(JI_ERROR_ARGUMENT, "there is no setting '%s': did you mean '%s'?", name, row->name);
+    for (const setting *row = table; row < table + JI_COUNT(table); row++)
+        if (!strcmp(name, row->name))
+            return row;
+    ji_fail(JI_ERROR_ARGUMENT, "there is no setting '%.200s': did you mean '%s'?", name,
+            names[ji_nearest(name, names)]);
     return NULL;
 }
 

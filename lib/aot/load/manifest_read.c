@@ -128,12 +128,23 @@ static void read_interface(const ji_fields *f, const ji_json *root, ji_manifest 
 
 /* ---- Contents */
 
+/* Each is copied when the code is loaded, so repeats would let a small file ask for much memory. */
+static void check_binaries(const ji_fields *f, const ji_code *code) {
+    ji_map seen = {0};
+    for (int32_t i = 0; i < code->binaries.count; i++) {
+        const char *name = code->binaries.items[i];
+        if (ji_map_at(f->arena, &seen, name, strlen(name))->integer++)
+            ji_malformed(f, "the binary %s is listed twice", name);
+    }
+}
+
 static ji_code read_code(const ji_fields *f, const ji_json *item) {
     ji_code code = {.target = ji_string_field(f, item, "target")};
     code.device = ji_string_field(f, item, "device");
     code.plan = ji_string_field(f, item, "plan");
     code.source = ji_string_field(f, item, "source");
     code.binaries.items = read_strings(f, item, "binaries", &code.binaries.count);
+    check_binaries(f, &code);
     if (strcmp(code.device, "cuda") == 0) {
         code.kind = ji_word_of(f, ji_field(f, item, "kind", JI_JSON_STRING), &ji_gpu_code_words);
         code.architecture = (int32_t)ji_integer_field(f, item, "architecture", 0, INT32_MAX);
