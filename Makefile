@@ -95,8 +95,9 @@ $(GENERATED)/abi_source.c: lib/backend_cpu/tile/abi.h mk/embed.sh
 $(GENERATED)/tile_sources.c: $(TILE_FILES) mk/embed.sh $(call stamp,tiles,$(TILE_FILES))
 	$(call step,embed) sh mk/embed.sh table ji_tile_sources $(TILE_FILES) > $@
 
-$(GENERATED)/build_id.c: $(SOURCES) $(HEADERS) $(FLAGS_STAMP) $(SOURCES_STAMP) $(DEPS)/libtcc.o
-	$(call step,hash) { $(CC) --version && cat $^; } | sh mk/embed.sh hash ji_build_id > $@
+$(GENERATED)/build_id.c: $(SOURCES) $(HEADERS) $(FLAGS_STAMP) $(SOURCES_STAMP) $(DEPS)/libtcc.o \
+    Makefile mk/cuda.mk mk/deps.mk mk/embed.sh
+	$(call step,hash) { $(CC) --version; cat $^; } | sh mk/embed.sh hash ji_build_id > $@
 
 # ---- Libraries
 

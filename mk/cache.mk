@@ -1,7 +1,4 @@
-# What else the build id covers, and a test that it leaves nothing out. See docs/cache.md.
-
-# These say how the sources become the library.
-$(GENERATED)/build_id.c: Makefile mk/cuda.mk mk/deps.mk mk/embed.sh
+# Tests that the build id, which is in every key of the cache, leaves nothing out.
 
 TEST_STAGES += test-build-id
 

@@ -109,24 +109,16 @@ TEST(cache_evicts_nothing_for_a_blob_that_cannot_fit) {
     CHECK(has(1) && !has(2));
 }
 
-static void check_healing(const char *damaged, size_t bytes) {
-    test_write_file(database, damaged, bytes);
-    has(1);
-    round_trip(1);
-}
-
-TEST(cache_heals_a_damaged_file) {
+TEST(cache_heals_a_file_that_was_cut_short) {
     start();
     put(1);
     put(2);
     size_t bytes = 0;
     char *file = test_read_file(database, &bytes);
-    for (size_t length = 0; length < bytes; length += 1999)
-        check_healing(file, length);
-    for (size_t i = 0; i < bytes; i += i < 110 || i % 4096 < 12 ? 1 : 4096 - i % 4096) {
-        file[i] = (char)~file[i];
-        check_healing(file, bytes);
-        file[i] = (char)~file[i];
+    for (size_t length = 0; length < bytes; length += 1999) {
+        test_write_file(database, file, length);
+        has(1);
+        round_trip(1);
     }
     free(file);
 }

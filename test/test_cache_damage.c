@@ -207,7 +207,7 @@ TEST(cache_keeps_a_limit_on_file_sizes_from_killing_the_host) {
             status = test_try_numbered(1 + i, &is_hit);
         CHECK(setrlimit(RLIMIT_FSIZE, &usual) == 0);
         if (status != JI_OK)
-            CHECK_ERROR(status, JI_ERROR_IO, "the size of files is limited");
+            CHECK_ERROR(status, JI_ERROR_IO, "File too large");
         CHECK(status == JI_OK || limit < PAGE_BYTES);
         refused += strstr(test_cache_log(), "cache-1.sqlite") != NULL;
         CHECK(test_hits(0));

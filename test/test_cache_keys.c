@@ -1,4 +1,5 @@
 /* No program gets a stale entry: whatever changes its code or its meaning changes its key. */
+#include <fenv.h>
 #include <jitind_backend.h>
 #include <jitind_custom.h>
 #include <stdio.h>
@@ -6,6 +7,9 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
 
 #include "cache/cache.h"
 #include "cache_support.h"
@@ -277,6 +281,35 @@ TEST(cache_key_tells_apart_inputs) {
 }
 
 /* ---- The process that stored the entry */
+
+static ji_graph *folded;
+
+static void store_in_an_odd_float_mode(JI_UNUSED int argument) {
+    ji_tensor *x = test_tensor_of(JI_F32, JI_LIST(1), TEST_REALS(1));
+    ji_tensor *y = NULL;
+    ji_program *program = ji_compile(folded);
+    fesetround(FE_UPWARD);
+#ifdef __x86_64__
+    _mm_setcsr(_mm_getcsr() | 0x8040); /* subnormal numbers are zero, in and out */
+#endif
+    CHECK_OK(ji_run(program, 1, &x, 1, &y));
+    CHECK_EQUAL(fegetround(), FE_UPWARD);
+}
+
+/* Literals are rounded to f32 as the graph is compiled. */
+TEST(cache_entry_does_not_depend_on_the_float_mode_of_its_maker) {
+    static const double literals[] = {0.7, 1e-40};
+    test_use_cache(test_folder());
+    ji_tensor *x = test_tensor_of(JI_F32, JI_LIST(1), TEST_REALS(1));
+    for (int i = 0; i < JI_COUNT(literals); i++) {
+        ji_graph *g = folded = ji_graph_new();
+        ji_output(g, "y", ji_mul(g, ji_input(g, "x", JI_F32, "1"), ji_real(g, literals[i])));
+        test_join(test_fork(store_in_an_odd_float_mode, 0));
+        CHECK(hits_rightly(g, x));
+        ji_graph_free(g);
+    }
+    ji_tensor_free(x);
+}
 
 static void run_as_another_build(int is_stored) {
     uintptr_t page_bytes = (uintptr_t)sysconf(_SC_PAGESIZE);

@@ -7,7 +7,6 @@
 #include "backend_cpu/cc.h"
 #include "backend_cpu/routines.h"
 #include "backend_cpu/toolchain.h"
-#include "base/elf.h"
 #include "embedded.h"
 
 /* libtcc writes no DWARF. */
@@ -34,22 +33,6 @@ static const char *prelude(void) {
     return file->text;
 }
 
-typedef struct receiver {
-    ji_keep_binary *keep;
-    void *keeper;
-} receiver;
-
-/* libtcc does not notice when its writes fail, and what it left would be loaded and cached. */
-static ji_status keep_if_whole(void *context, const void *binary, size_t bytes) {
-    const receiver *r = context;
-    if (ji_elf_is_cut_short(binary, bytes))
-        return ji_fail(JI_ERROR_IO,
-                       "the compiled code was cut short at %zu bytes: memory has run out, or the "
-                       "size of files is limited",
-                       bytes);
-    return r->keep(r->keeper, binary, bytes);
-}
-
 static ji_status compile(const ji_settings *settings, const char *source, ji_keep_binary *keep,
                          void *keeper) {
     ji_isa isa = JI_ISA_AUTO;
@@ -69,8 +52,7 @@ static ji_status compile(const ji_settings *settings, const char *source, ji_kee
     char *end = whole;
     for (int32_t i = 0; i < JI_COUNT(parts); i++)
         end = stpcpy(end, parts[i]);
-    ji_status status = toolchain_of(settings)->compile(settings, isa, whole, keep_if_whole,
-                                                       &(receiver){keep, keeper});
+    ji_status status = toolchain_of(settings)->compile(settings, isa, whole, keep, keeper);
     ji_release(whole);
     return status;
 }
