@@ -228,6 +228,28 @@ static void conv_winograd_keeps_non_finite_values_in_their_windows(void) {
     }
 }
 
+/* With more threads than panels, some begin in the middle of one. A NaN brings in the direct sum.
+ */
+static void conv_shares_filters_by_half_panels(void) {
+    static const shape shapes[] = {{{1, 200, 7, 7}, 150, {3, 3}, .padding = {1, 1}},
+                                   {{1, 300, 6, 6}, 41, {3, 3}, .padding = {1, 1}},
+                                   {{1, 200, 3, 3}, 180, {3, 2}, .padding = {1, 1}}};
+    static const char *const threads[] = {"4", "5", "16"};
+    for (int32_t i = 0; i < JI_COUNT(shapes); i++) {
+        trial t = {.s = shapes[i]};
+        draw_tensors(&t, &(test_random){1}, unit);
+        test_set(t.image, 0, NAN);
+        ji_tensor *alone = result_on(&t, "1");
+        for (int32_t j = 0; j < JI_COUNT(threads); j++) {
+            ji_tensor *shared = result_on(&t, threads[j]);
+            CHECK(!test_difference(alone, shared, (test_tolerance){0}));
+            ji_tensor_free(shared);
+        }
+        ji_tensor_free(alone);
+        free_tensors(&t);
+    }
+}
+
 static void conv_winograd_overflows_no_sooner_than_the_sum(void) {
     test_random random = {1};
     trial t = {.s = small_layer};
@@ -274,6 +296,7 @@ static const check checks[] = {
     ON_EACH_ISA(conv_direct_large_shapes),
     ON_EACH_ISA(conv_direct_one_axis),
     ON_EACH_ISA(conv_winograd_shapes),
+    ON_EACH_ISA(conv_shares_filters_by_half_panels),
     ON_EACH_ISA(conv_winograd_follows_its_setting),
     ON_EACH_ISA(conv_reads_live_filters_on_each_run),
     ON_EACH_ISA(conv_winograd_keeps_non_finite_values_in_their_windows),

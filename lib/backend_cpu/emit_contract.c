@@ -1,6 +1,7 @@
 /* Matrix products and attention. The library has their loops; the kernel describes each operand,
  * computes those that are not plain loads, and has a function for its epilogue. */
 #include "backend_cpu/emit.h"
+#include "codegen/product.h"
 #include "settings/settings.h"
 
 enum {
@@ -28,13 +29,6 @@ static ji_axis_list axes_of(const ji_unit *unit, ji_role role) {
 
 static ji_expr extent_of(const ji_unit *unit, ji_role role) {
     return ji_axes_extent(unit->l, axes_of(unit, role));
-}
-
-static const ji_scalar *product_of(const ji_kernel *k) {
-    const ji_scalar *const *s = k->scalars.items;
-    while ((*s)->kind != JI_SCALAR_REDUCE)
-        s++;
-    return *s;
 }
 
 /* ---- Callbacks */
@@ -374,5 +368,5 @@ static void emit_attention(ji_generator *g, const ji_kernel *k, const ji_scalar 
 }
 
 void ji_emit_contraction(ji_generator *g, const ji_kernel *k) {
-    (k->form == JI_FORM_ATTENTION ? emit_attention : emit_gemm)(g, k, product_of(k));
+    (k->form == JI_FORM_ATTENTION ? emit_attention : emit_gemm)(g, k, ji_product_of(k));
 }

@@ -51,12 +51,15 @@ typedef struct pixel {
 
 ji_area ji_share_area(const ji_call *call, int64_t rows, int64_t cols, int64_t row_cost,
                       int64_t col_cost) {
-    int64_t panels = ji_count_units(cols, JI_PANEL_COLS);
+    /* Half of a wide panel still fills the multipliers, and repeats less than a share of rows. */
+    bool halves = JI_PANEL_VECTORS > 2 && ji_count_units(cols, JI_PANEL_COLS) < call->parts;
+    int64_t unit = halves ? JI_PANEL_COLS / 2 : JI_PANEL_COLS;
+    int64_t units = ji_count_units(cols, unit);
     int64_t best = 1;
     double least = __builtin_inf();
-    for (int64_t across = 1; across <= ji_least(call->parts, panels); across++) {
+    for (int64_t across = 1; across <= ji_least(call->parts, units); across++) {
         int64_t height = ji_count_units(rows, call->parts / across);
-        int64_t width = ji_count_units(panels, across) * JI_PANEL_COLS;
+        int64_t width = ji_count_units(units, across) * unit;
         double cost = (double)(height + col_cost) * (double)(width + row_cost);
         if (cost < least) {
             best = across;
@@ -67,7 +70,7 @@ ji_area ji_share_area(const ji_call *call, int64_t rows, int64_t cols, int64_t r
     if (call->part >= down * best)
         return (ji_area){0};
     return (ji_area){ji_share_of(rows, 1, call->part / best, down),
-                     ji_share_of(cols, JI_PANEL_COLS, call->part % best, best)};
+                     ji_share_of(cols, unit, call->part % best, best)};
 }
 
 /* ---- Finding the windows */
@@ -321,7 +324,7 @@ void ji_convolve_area(const ji_call *call, const ji_convolve *c, int64_t group, 
         rows.count = ji_even_piece(end - rows.first, REGION_ROWS, JI_STRIP_ROWS);
         view v = view_region(c, ji_group_image(c, group), &rows, room->staged);
         list_windows(room->windows, c, v, rows);
-        JI_EACH_PIECE(cols, area.cols, BLOCK_COLS) {
+        JI_EACH_BLOCK(cols, area.cols, BLOCK_COLS) {
             multiply_block(call, c, group, v, (ji_area){rows, cols}, area.cols);
         }
     }

@@ -48,4 +48,14 @@ void ji_stage_line(float *to, const ji_convolve *c, const float *image, int64_t 
 void ji_convolve_area(const ji_call *call, const ji_convolve *c, int64_t group, ji_area area);
 void ji_convolve_directly(const ji_call *call, const ji_convolve *c);
 
+/* As JI_EACH_PIECE, for filters. Where they start within a panel, the rest of that comes alone. */
+#define JI_EACH_BLOCK(block, whole, most)                                                          \
+    for (ji_range block = ji_piece(whole, (whole).first, ji_first_block(whole, most));             \
+         (block).count > 0; (block) = ji_piece(whole, (block).first + (block).count, most))
+
+JI_INLINE int64_t ji_first_block(ji_range cols, int64_t most) {
+    int64_t within = cols.first & (JI_PANEL_COLS - 1);
+    return within ? JI_PANEL_COLS - within : most;
+}
+
 #endif

@@ -90,7 +90,8 @@ JI_INLINE ji_range ji_share_of(int64_t total, int64_t unit, int64_t part, int64_
 
 /* A packed matrix of n columns is slices of its rows, one after another, each in panels. */
 JI_INLINE int64_t ji_packed_offset(int64_t n, ji_range slice, int64_t col) {
-    return slice.first * ji_whole_units(n, JI_PANEL_COLS) + col * slice.count;
+    int64_t within = col & (JI_PANEL_COLS - 1);
+    return slice.first * ji_whole_units(n, JI_PANEL_COLS) + (col - within) * slice.count + within;
 }
 
 /* A block of an operand: where it lies, or else computed into `room`. */

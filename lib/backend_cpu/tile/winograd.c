@@ -225,7 +225,7 @@ static void fetch_filters(const job *j, ji_range slice, ji_range panel, int64_t 
     int64_t col = panel.first;
     if (channel == j->c->channels) {
         channel = 0;
-        col += JI_PANEL_COLS;
+        col += panel.count;
     }
     channel += product / (TAPS * TAPS) * (SLICE / 4);
     if (col >= j->cols.first + j->cols.count || channel >= j->c->channels)
@@ -341,7 +341,7 @@ static void convolve_block(job *j) {
     EACH_RUN(r, j) {
         transform_run(j, r);
     }
-    JI_EACH_PIECE(cols, j->cols, FINISH_COLS) {
+    JI_EACH_BLOCK(cols, j->cols, FINISH_COLS) {
         convolve_cols(j, cols);
     }
 }
