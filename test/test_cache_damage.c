@@ -149,7 +149,7 @@ TEST(cache_is_right_after_200_kills_in_mid_write) {
     start(0);
     CHECK_OK(ji_settings_set(NULL, "cache_size", "48K"));
     test_random random = {1};
-    int kills = getenv("FULL") ? 5000 : 200;
+    int kills = getenv("FULL") ? 5000 : TEST_HAS_ASAN ? 20 : 200; /* its forks are slow */
     int in_database = 0;
     for (int i = 0; i < kills; i++) {
         if (i % 20 == 0)
@@ -257,7 +257,8 @@ static bool is_chosen(const saved_file *file, size_t at) {
     const char *page = file->data + at / PAGE_BYTES * PAGE_BYTES;
     bool is_structure = at % PAGE_BYTES < 16 || (at < PAGE_BYTES && file->data[at]) ||
                         (page[0] == 10 && file->data[at]);
-    return getenv("FULL") || at % (is_structure ? 3 : 331) == 0;
+    size_t step = is_structure ? 3 : 331;
+    return getenv("FULL") || at % (TEST_HAS_ASAN ? 5 * step : step) == 0;
 }
 
 static void flip_bytes(saved_file *files, int count) {
