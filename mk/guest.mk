@@ -3,7 +3,7 @@
 
 TEST_STAGES += test-guest
 
-THREAD_SANITIZE_FLAGS := -O1 -g1 -fsanitize=thread
+THREAD_SANITIZED := BUILD=$(BUILD)/threads DEPS=$(DEPS) CFLAGS='-O1 -g1 -fsanitize=thread'
 
 .PHONY: test-guest test-guest-address test-guest-threads
 
@@ -15,8 +15,8 @@ test-guest-address: deps
 	@$(MAKE) test-guest $(SANITIZED) ONLY='$(or $(ONLY),allocations/)'
 
 test-guest-threads: deps
-	@$(MAKE) test-guest BUILD=$(BUILD)/threads DEPS=$(DEPS) CFLAGS='$(THREAD_SANITIZE_FLAGS)' \
-	    ONLY='$(or $(ONLY),threads_)'
+	@$(MAKE) test-suite $(THREAD_SANITIZED) TESTS='test/test_pool.c test/test_host.c'
+	@$(MAKE) test-guest $(THREAD_SANITIZED) ONLY='$(or $(ONLY),threads_share)'
 
 $(BUILD)/guest: $(patsubst %.c,$(OBJ)/%.o,$(wildcard test/guest/*.c)) $(OBJ)/test/helpers.a \
     $(STATIC_LIBRARY)

@@ -18,30 +18,36 @@ struct ji_library {
 };
 
 /* A child that is forked in the middle of dlopen or dlclose inherits a broken loader, so fork()
- * waits for ours. They share the lock: one may come from a constructor, which already holds the
- * loader's own lock, while another waits for that. */
-static pthread_rwlock_t loading = PTHREAD_RWLOCK_INITIALIZER;
+ * waits for a moment when none of ours is under way. They do not wait for each other here: one may
+ * come from a constructor, which holds the loader's own lock, while another is waiting for that. */
+static pthread_mutex_t counting = PTHREAD_MUTEX_INITIALIZER;
+static int32_t loads_under_way;
 
-static void await_loads(void) {
-    pthread_rwlock_wrlock(&loading);
+static void count_loads(int32_t change) {
+    pthread_mutex_lock(&counting);
+    loads_under_way += change;
+    pthread_mutex_unlock(&counting);
+}
+
+static void hold_loads(void) {
+    for (pthread_mutex_lock(&counting); loads_under_way; pthread_mutex_lock(&counting)) {
+        pthread_mutex_unlock(&counting);
+        usleep(50);
+    }
 }
 
 static void allow_loads(void) {
-    pthread_rwlock_unlock(&loading);
-}
-
-static void allow_loads_in_child(void) {
-    pthread_rwlock_init(&loading, NULL); /* it knows its holder by an id that has changed */
+    pthread_mutex_unlock(&counting);
 }
 
 __attribute__((constructor)) static void watch_forks(void) {
-    pthread_atfork(await_loads, allow_loads, allow_loads_in_child);
+    pthread_atfork(hold_loads, allow_loads, allow_loads);
 }
 
 static void close_handle(void *handle) {
-    pthread_rwlock_rdlock(&loading);
+    count_loads(1);
     dlclose(handle);
-    allow_loads();
+    count_loads(-1);
 }
 
 /* A driver lasts as long as the process, so this is not the host's allocator's to give. */
@@ -75,9 +81,9 @@ static void *open_descriptor(int file, uint64_t inode) {
     for (; inode; inode >>= 1)
         end = stpcpy(end, inode & 1 ? "./" : "/");
     snprintf(end, sizeof path - (size_t)(end - path), "%d", file);
-    pthread_rwlock_rdlock(&loading);
+    count_loads(1);
     void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    allow_loads();
+    count_loads(-1);
     return handle;
 }
 
