@@ -60,7 +60,8 @@ static void recover_variant(const ji_variant *variant, bool was_compiling) {
     if (variant->retired) { /* its memory may be half freed */
         e->idle = NULL;
         e->prepared = NULL;
-    } else if (was_compiling && !variant->prepared) {
+        e->prepared_block = NULL;
+    } else if (was_compiling && !variant->prepared && !e->prepared_block) {
         memset(e->prepared, 0, e->plan.buffers.count * sizeof *e->prepared);
     }
 }

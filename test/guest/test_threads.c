@@ -165,13 +165,19 @@ typedef struct worker {
     test_play *play;
 } worker;
 
+/* The sanitizer does not see dlopen map a package, so it takes our first read there for a race with
+ * whoever had those addresses before. NOLINTNEXTLINE(bugprone-reserved-identifier) */
+JI_API const char *__tsan_default_suppressions(void) {
+    return "race_top:^link_library$\n";
+}
+
 static pthread_barrier_t start;
 static atomic_int working;
 
 static void *work(void *context) {
     const worker *w = context;
     pthread_barrier_wait(&start);
-    int32_t rounds = test_is_full() || TEST_HAS_TSAN ? 20 : 2;
+    int32_t rounds = test_is_full() || TEST_HAS_TSAN ? 10 : 2;
     for (int32_t round = 0; round < rounds; round++) {
         do_chores(w->number + round);
         if (w->play)

@@ -44,29 +44,31 @@ __attribute__((constructor)) static void watch_forks(void) {
     pthread_atfork(hold_loads, allow_loads, allow_loads);
 }
 
-static void close_handle(void *handle) {
-    count_loads(1);
-    dlclose(handle);
-    count_loads(-1);
-}
-
 /* A driver lasts as long as the process, so this is not the host's allocator's to give. */
-static ji_library *wrap(void *handle, int file) {
+static ji_library *new_library(void) {
     ji_library *library = malloc(sizeof *library);
-    if (!library) {
-        close_handle(handle);
+    if (library)
+        *library = (ji_library){.file = -1};
+    else
         ji_fail(JI_ERROR_MEMORY, "out of memory: could not keep track of a library");
-        return NULL;
-    }
-    *library = (ji_library){handle, file};
     return library;
 }
 
+static ji_library *keep_if_open(ji_library *library) {
+    if (library->handle)
+        return library;
+    free(library);
+    return NULL;
+}
+
 ji_library *ji_library_open(const char *name) {
-    void *handle = dlopen(name, RTLD_NOW | RTLD_LOCAL);
-    if (!handle)
+    ji_library *library = new_library();
+    if (!library)
+        return NULL;
+    library->handle = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    if (!library->handle)
         ji_fail(JI_ERROR_IO, "%s", dlerror());
-    return handle ? wrap(handle, -1) : NULL;
+    return keep_if_open(library);
 }
 
 /* A debugger opens the same path, so it names this process and not "self". dlopen takes a path that
@@ -88,20 +90,22 @@ static void *open_descriptor(int file, uint64_t inode) {
 }
 
 ji_library *ji_library_from_memory(const void *data, size_t bytes) {
+    ji_library *library = new_library();
+    if (!library)
+        return NULL;
     int file = ji_memory_file("jitind.so", data, bytes);
     if (file < 0)
-        return NULL;
+        return keep_if_open(library);
     struct stat status;
-    void *handle = NULL;
     if (fstat(file, &status) != 0)
         ji_fail_io("read", "jitind.so");
-    else if (!(handle = open_descriptor(file, status.st_ino)))
+    else if (!(library->handle = open_descriptor(file, status.st_ino)))
         ji_fail(JI_ERROR_COMPILE, "could not load generated code: %s", dlerror());
-    bool is_debuggable = handle && memmem(data, bytes, ".debug_info", sizeof ".debug_info");
-    ji_library *library = handle ? wrap(handle, is_debuggable ? file : -1) : NULL;
-    if (!library || !is_debuggable)
+    if (library->handle && memmem(data, bytes, ".debug_info", sizeof ".debug_info"))
+        library->file = file;
+    else
         close(file);
-    return library;
+    return keep_if_open(library);
 }
 
 void *ji_library_find(ji_library *library, const char *symbol) {
@@ -111,7 +115,9 @@ void *ji_library_find(ji_library *library, const char *symbol) {
 void ji_library_close(ji_library *library) {
     if (!library)
         return;
-    close_handle(library->handle);
+    count_loads(1);
+    dlclose(library->handle);
+    count_loads(-1);
     if (library->file >= 0)
         close(library->file);
     free(library);
