@@ -53,7 +53,8 @@ typedef struct ji_backend {
     ji_status (*copy)(int32_t device_index, void *to, const void *from, size_t bytes, void *stream);
 
     /* Writes a string that changes whenever cached binaries would: it is part of their key, as are
-     * the contents of every plug-in. It fails if the device cannot be used. */
+     * the contents of every plug-in. It fails if the device cannot be used. Outside a plug-in, a
+     * backend with its own `generate`, `compile` or `refuse_fusion` is not cached without it. */
     ji_status (*identify)(const ji_settings *settings, char *text, size_t capacity);
 
     /* Making code. `compile` hands its binary to `keep`, which copies it.

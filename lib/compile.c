@@ -214,24 +214,18 @@ static ji_executable *compile_anew(compilation *c, const ji_environment *environ
     return e;
 }
 
-ji_executable *ji_make_executable(ji_program *program, const ji_signature *signature) {
-    int64_t start_ns = ji_clock_ns();
-    ji_job job = ji_job_of(program, signature);
+ji_executable *ji_make_executable(const ji_job *job, const ji_environment *environment,
+                                  bool *was_cached) {
     compilation c;
-    ji_executable *cached = NULL;
     ji_executable *e = NULL;
-    bool holds_signal = ji_hold_size_signal(); /* code passes through files, if only in memory */
-    if (start(&c, &job) == JI_OK) {
-        c.uses_cache = job.settings->cache && ji_key_is_complete(&job);
-        cached = load_cached(&c, &program->environment);
-        e = cached ? cached : compile_anew(&c, &program->environment);
+    bool holds_signal = ji_hold_size_signal(); /* compilers write files, if only in memory */
+    if (start(&c, job) == JI_OK) {
+        c.uses_cache = job->settings->cache && ji_key_is_complete(job);
+        e = load_cached(&c, environment);
+        *was_cached = e != NULL;
+        e = e ? e : compile_anew(&c, environment);
     }
     finish(&c);
     ji_drop_size_signal(holds_signal);
-
-    int64_t counts[JI_COUNTERS] = {[JI_COUNTER_COMPILE_NS] = ji_clock_ns() - start_ns};
-    counts[cached ? JI_COUNTER_CACHE_HITS : JI_COUNTER_COMPILES] = e != NULL;
-    counts[JI_COUNTER_KERNELS] = e ? e->kernel_count : 0;
-    ji_add_counts(program, counts);
     return e;
 }

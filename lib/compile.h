@@ -1,9 +1,11 @@
-/* The compiler's entry points. */
+/* The compiler's entry points. It knows nothing of programs: jit.c asks it for their variants. */
 #ifndef JI_COMPILE_H
 #define JI_COMPILE_H
 
 #include "base/hash.h"
-#include "runtime/program.h"
+#include "runtime/execute.h"
+#include "runtime/guards.h"
+#include "settings/settings.h"
 
 /* Everything that a plan depends on. */
 typedef struct ji_job {
@@ -23,8 +25,9 @@ void *ji_compile_plan(const ji_job *job, size_t *bytes);
 ji_status ji_visit_kernels(const ji_job *job, void (*visit)(ji_loops *l, void *context),
                            void *context);
 
-/* The executable for a signature, from the cache or from the compiler, or NULL. */
-ji_executable *ji_make_executable(ji_program *program, const ji_signature *signature);
+/* The job's executable, from the cache or from the compiler, or NULL. */
+ji_executable *ji_make_executable(const ji_job *job, const ji_environment *environment,
+                                  bool *was_cached);
 
 /* ---- key.c */
 
@@ -33,12 +36,5 @@ ji_digest ji_key_of(ji_arena *arena, const ji_job *job);
 
 /* False if the plan may change though its key does not, so that it must not be cached. */
 bool ji_key_is_complete(const ji_job *job);
-
-/* ---- jit.c */
-
-ji_job ji_job_of(const ji_program *program, const ji_signature *signature);
-
-/* Compiles the program's graph for a request: a ji_origin's `make_variant`. */
-ji_variant *ji_compile_variant(const ji_request *request);
 
 #endif

@@ -1,7 +1,8 @@
 /* Programs that are made from a graph, and compile a variant whenever a run needs one. */
+#include "jit.h"
+
 #include <string.h>
 
-#include "compile.h"
 #include "repro/watch.h"
 
 /* The `source` of such a program. */
@@ -83,22 +84,34 @@ static void describe_variant(void *context) {
         ji_rethrow(&n->arena);
 }
 
-ji_variant *ji_compile_variant(const ji_request *request) {
+ji_job ji_job_of(const ji_program *program, const ji_signature *signature) {
+    return (ji_job){program->graph, signature, program->environment.weights, &program->settings,
+                    program->environment.backend};
+}
+
+static ji_executable *compile_counting(ji_program *program, const ji_signature *signature) {
+    int64_t start_ns = ji_clock_ns();
+    ji_job job = ji_job_of(program, signature);
+    bool was_cached = false;
+    ji_executable *e = ji_make_executable(&job, &program->environment, &was_cached);
+    int64_t counts[JI_COUNTERS] = {[JI_COUNTER_COMPILE_NS] = ji_clock_ns() - start_ns};
+    counts[was_cached ? JI_COUNTER_CACHE_HITS : JI_COUNTER_COMPILES] = e != NULL;
+    counts[JI_COUNTER_KERNELS] = e ? e->kernel_count : 0;
+    ji_add_counts(program, counts);
+    return e;
+}
+
+static ji_variant *compile_variant(const ji_request *request) {
     new_variant n = {.request = request, .made = ji_allocate_zeroed(sizeof *n.made)};
     if (!n.made)
         return NULL;
     if (ji_try(&n.arena, describe_variant, &n) == JI_OK)
-        n.made->executable = ji_make_executable(request->program, n.made->signature);
+        n.made->executable = compile_counting(request->program, n.made->signature);
     ji_arena_free(&n.arena);
     if (n.made->executable)
         return n.made;
     ji_variant_free(n.made);
     return NULL;
-}
-
-ji_job ji_job_of(const ji_program *program, const ji_signature *signature) {
-    return (ji_job){program->graph, signature, program->environment.weights, &program->settings,
-                    program->environment.backend};
 }
 
 /* ---- Programs */
@@ -125,7 +138,7 @@ static void release_graph(ji_program *program) {
     ji_graph_free(program->graph);
 }
 
-static const ji_origin from_graph = {.make_variant = ji_compile_variant, .release = release_graph};
+static const ji_origin from_graph = {.make_variant = compile_variant, .release = release_graph};
 
 static ji_status watch(const ji_request *request) {
     return ji_watch_run(request, &state_of(request->program)->repro_count);
@@ -137,7 +150,7 @@ static void release_watched(ji_program *program) {
 }
 
 static const ji_origin from_graph_watched = {
-    .make_variant = ji_compile_variant, .watch = watch, .release = release_watched};
+    .make_variant = compile_variant, .watch = watch, .release = release_watched};
 
 ji_program *ji_compile_with(ji_graph *graph, const ji_settings *settings) {
     if (ji_graph_status(graph) != JI_OK)

@@ -26,7 +26,7 @@ RT_SOURCES := $(filter-out lib/runtime/cgroup.c,$(wildcard lib/runtime/*.c)) \
     $(patsubst %,lib/backend_cpu/%.c,isa launch memory) \
     $(wildcard $(patsubst %,lib/backend_cuda/%.c,batch driver gpu load memory queue streams \
         tensor_map))
-RT_LINUX_SOURCES := $(RT_SOURCES) lib/base/descriptor.c lib/runtime/cgroup.c \
+RT_LINUX_SOURCES := $(RT_SOURCES) lib/base/descriptor.c lib/base/size_limit.c lib/runtime/cgroup.c \
     $(wildcard lib/system/linux/*.c)
 RT_WINDOWS_SOURCES := $(RT_SOURCES) $(wildcard lib/system/windows/*.c)
 RT_STAMP := $(call stamp,rt,$(RT_LINUX_SOURCES) $(RT_WINDOWS_SOURCES))

@@ -8,7 +8,7 @@
 #include "backend_cuda/backend.h"
 #include "backend_cuda/nvrtc.h"
 #include "codegen/unit.h"
-#include "compile.h"
+#include "jit.h"
 #include "support.h"
 
 enum {
@@ -292,7 +292,8 @@ void test_compile_for_gpu(ji_graph *graph, ji_tensor *const *inputs, int32_t arc
     ji_signature *signature = ji_guards_for(&program->ports, inputs, false, 0, NULL);
     CHECK(signature);
     signature->assumes_small = architecture >= 90; /* so that both kinds of index are compiled */
-    ji_executable *with_no_kernels = ji_make_executable(program, signature);
+    ji_job job = ji_job_of(program, signature);
+    ji_executable *with_no_kernels = ji_make_executable(&job, &program->environment, &(bool){0});
     if (!with_no_kernels && ji_last_status() != JI_ERROR_CALLBACK)
         FAIL("for sm_%d: %s", architecture, ji_last_error());
     ji_executable_close(with_no_kernels);

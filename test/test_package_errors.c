@@ -317,7 +317,6 @@ static void limit_files(int bytes) {
 }
 
 static void save_to_a_full_disk(int room) {
-    signal(SIGXFSZ, SIG_IGN);
     limit_files(room);
     CHECK_ERROR(save_new(TEST_SPEC(.note = NULL)), JI_ERROR_IO, "model.jip': File too large");
     CHECK_ERROR(save_new(TEST_SPEC(.weights_path = old.paths[1])), JI_ERROR_IO,
@@ -341,41 +340,29 @@ TEST(package_that_fails_to_be_written_leaves_the_old_files_whole) {
                 JI_ERROR_ARGUMENT, "both a package and its weights");
     CHECK_EQUAL(test_count_entries(old.folder), 2);
     CHECK(is_old(0) && is_old(1));
-
-    pid_t killed = fork();
-    if (killed == 0) {
-        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-        signal(SIGXFSZ, SIG_DFL);
-        limit_files(30000);
-        _exit(save_new(TEST_SPEC(.weights_path = old.paths[1])));
-    }
-    int status = 0;
-    CHECK(waitpid(killed, &status, 0) == killed && WIFSIGNALED(status) &&
-          WTERMSIG(status) == SIGXFSZ);
-    CHECK(is_old(0) && is_old(1));
     free(old.contents[0]);
     free(old.contents[1]);
 }
 
-static volatile sig_atomic_t renames_left;
-static int renames;
+static volatile sig_atomic_t events_left;
+static int watch;
 
-static void die_at_last_rename(JI_UNUSED int number) {
+static void die_at_last_event(JI_UNUSED int number) {
     char events[1024];
-    if (read(renames, events, sizeof events) > 0 && --renames_left == 0)
+    if (read(watch, events, sizeof events) > 0 && --events_left == 0)
         raise(SIGKILL);
 }
 
-/* Returns whether the save had that many renames, and so was killed just after the last. */
-static bool crash_in_save(int count, const char *note) {
+/* Returns whether the save caused that many events, and so was killed just after the last. */
+static bool crash_in_save(uint32_t event, int count, const char *note) {
     pid_t process = fork();
     if (process == 0) {
-        renames_left = count;
-        renames = inotify_init1(IN_NONBLOCK);
-        sigaction(SIGIO, &(struct sigaction){.sa_handler = die_at_last_rename}, NULL);
-        CHECK(inotify_add_watch(renames, old.folder, IN_MOVED_TO) >= 0);
-        CHECK(fcntl(renames, F_SETOWN, getpid()) == 0);
-        CHECK(fcntl(renames, F_SETFL, O_ASYNC | O_NONBLOCK) == 0);
+        events_left = count;
+        watch = inotify_init1(IN_NONBLOCK);
+        sigaction(SIGIO, &(struct sigaction){.sa_handler = die_at_last_event}, NULL);
+        CHECK(inotify_add_watch(watch, old.folder, event) >= 0);
+        CHECK(fcntl(watch, F_SETOWN, getpid()) == 0);
+        CHECK(fcntl(watch, F_SETFL, O_ASYNC | O_NONBLOCK) == 0);
         _exit(save_new(TEST_SPEC(.weights_path = old.paths[1], .note = note)));
     }
     int status = 0;
@@ -383,12 +370,20 @@ static bool crash_in_save(int count, const char *note) {
     return status != 0;
 }
 
+TEST(package_killed_while_it_is_written_leaves_the_old_files_whole) {
+    save_old_files();
+    CHECK(crash_in_save(IN_MODIFY, 2, "new"));
+    CHECK(is_old(0) && is_old(1));
+    free(old.contents[0]);
+    free(old.contents[1]);
+}
+
 TEST(package_never_meets_the_weights_of_another_after_a_crash) {
     for (int differs = 0; differs < 2; differs++) {
         int count = 0;
         for (bool has_crashed = true; has_crashed;) {
             save_old_files();
-            has_crashed = crash_in_save(++count, differs ? "new" : "old");
+            has_crashed = crash_in_save(IN_MOVED_TO, ++count, differs ? "new" : "old");
             if (access(old.paths[0], F_OK) != 0)
                 CHECK(differs && test_count_entries(old.folder) >= 2);
             else

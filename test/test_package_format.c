@@ -7,7 +7,7 @@
 
 #include "aot/load/package.h"
 #include "backend_cpu/backend.h"
-#include "compile.h"
+#include "jit.h"
 #include "package_support.h"
 #include "random_graph.h"
 #include "sched/sched.h"

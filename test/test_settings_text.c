@@ -1,5 +1,4 @@
 /* Settings as text: round trips, files as people write them, bad lines and failed saves. */
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -115,7 +114,6 @@ TEST(settings_save_that_fails_leaves_the_old_file) {
     const char *folder = test_folder();
     const char *path = test_path(folder, "settings.txt");
     test_write_file(path, "threads = 5", 11);
-    signal(SIGXFSZ, SIG_IGN);
     struct rlimit limit;
     CHECK(getrlimit(RLIMIT_FSIZE, &limit) == 0);
     CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){100, limit.rlim_max}) == 0);

@@ -9,19 +9,23 @@
 #include <unistd.h>
 
 #include "base/host.h"
+#include "base/size_limit.h"
 
 ji_status ji_fail_io(const char *action, const char *name) {
     return ji_fail(JI_ERROR_IO, "could not %s '%s': %m", action, name);
 }
 
 ji_status ji_write_all(int file, const char *name, const void *data, size_t bytes) {
-    for (size_t done = 0; done < bytes;) {
+    ji_status status = JI_OK;
+    bool holds_signal = ji_hold_size_signal();
+    for (size_t done = 0; status == JI_OK && done < bytes;) {
         ssize_t written = write(file, (const char *)data + done, bytes - done);
         if (written < 0 && errno != EINTR)
-            return ji_fail_io("write", name);
+            status = ji_fail_io("write", name);
         done += (size_t)JI_MAX(written, 0);
     }
-    return JI_OK;
+    ji_drop_size_signal(holds_signal);
+    return status;
 }
 
 int ji_memory_file(const char *name, const void *data, size_t bytes) {

@@ -2,7 +2,7 @@
 #include "debug/survey.h"
 
 #include "base/printable.h"
-#include "compile.h"
+#include "jit.h"
 
 bool ji_has_number(ji_number_list list, int32_t number) {
     for (int32_t i = 0; i < list.count; i++) {

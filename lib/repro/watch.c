@@ -7,6 +7,7 @@
 
 #include "ir/infer.h"
 #include "ir/overrides.h"
+#include "jit.h"
 #include "repro/repro.h"
 
 enum {

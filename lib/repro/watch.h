@@ -7,12 +7,6 @@
 
 #include "runtime/program.h"
 
-/* ---- jit.c */
-
-/* The signature of the variant that serves a request, or that would be compiled for it: for
- * ji_release, or NULL. */
-ji_signature *ji_signature_for(const ji_request *request);
-
 /* ---- watch.c */
 
 /* A ji_origin's `watch`. `*kept` counts the program's failures, to limit their folders. */
