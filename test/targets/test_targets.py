@@ -17,6 +17,8 @@ import jitind
 import machines
 import numpy as np
 import pytest
+import sample_runs
+import sample_support
 import torch
 from machines import BUILD, Shipment, lack, tool
 from torch import nn
@@ -285,6 +287,25 @@ def test_the_loader_is_small_and_needs_only_the_system(machine, tmp_path):
 def test_windows_code_needs_only_the_system(awkward, machine, tmp_path):
     needed = imports_of(extract(awkward[0], "avx2.dll", tmp_path), "x86_64-w64-mingw32-")
     assert needed and all(name.startswith("api-ms-win-crt-") for name in needed)
+
+
+# ---- What earlier releases packaged
+
+
+@on(*PLATFORMS)
+@pytest.mark.parametrize("release", sample_support.RELEASES)
+def test_a_sample_package_runs_and_reports_faults(release, machine, tmp_path):
+    expected = sample_support.unpack(release, tmp_path)["portable_package"]
+    report = sample_runs.run(machine, tmp_path, expected, JITIND_DEVICE="cpu")
+    assert machine.platform in report.loaded
+    sample_support.check(*report.arrays("good", [np.float32]), expected["y"])
+    assert re.search(r"\b77\b.*\b4\b", report.errors["bad"])
+
+
+@pytest.mark.parametrize("release", sample_support.RELEASES)
+def test_a_sample_kernel_is_launched_as_its_release_launched_it(release, tmp_path):
+    expected = sample_support.unpack(release, tmp_path)["portable_package"]
+    assert sample_runs.first_launch(tmp_path, expected) == expected["launch"]
 
 
 # ---- CUDA, with no GPU
