@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -107,7 +107,7 @@ class CompiledModel(WithShortcuts):
     def _follow(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         with tracing_lock:
             if self._model.capture.follow():
-                self._model.write_call()
+                self._model.take_state()
             else:
                 reason = "part of the model was replaced"
                 self._model = self._dispatch(self._capture(args, kwargs), reason)
@@ -160,20 +160,24 @@ class _Dispatcher:
         self.plain_count = count if is_plain else None
         source = Source(1)
         self._nest = None if self._outputs.is_leaf() else source.returning(self._tree(source, "a0"))
-        self.write_call()
+        self.take_state()
 
     def _tree(self, source: Source, outputs: str) -> str:
         leaves = (f"{outputs}[{place}]" for place in range(self._outputs.num_leaves))
         return _write_tree(source, self._outputs, leaves)
 
-    def write_call(self) -> None:
-        """Makes `call`, from flat inputs to the model's outputs, for the state as it is now."""
+    def take_state(self) -> None:
+        """Starts afresh, with the state as it is now."""
         self.shortcuts = Shortcuts(self.capture.entries(), {})
         self._runners.clear()  # so that each is chosen again, and gets a route
-        count = len(self.capture.signature.fakes)
-        source = Source(count)
+        source = Source(len(self.capture.signature.fakes))
         self._key = source.returning(self._write_key(source))
-        source = Source(count)
+        vars(self).pop("call", None)
+
+    @functools.cached_property
+    def call(self) -> Callable[..., Any]:
+        """From flat inputs to the model's outputs. Calls that take a shortcut never need it."""
+        source = Source(len(self.capture.signature.fakes))
         is_stale = f"{source.name(any_replaced)}({source.name(self.shortcuts.entries)})"
         source.do(f"if {is_stale}: return {source.name(_STALE)}")
         source.do(f"try: run = {source.name(self._runners)}[{self._write_key(source)}]")
@@ -181,7 +185,7 @@ class _Dispatcher:
         choice = f"run or {source.name(self.choose)}({tuple_of(source.parameters)})"
         arguments = tuple_of([f"*{source.name(tuple(self.capture.state))}", *source.parameters])
         outputs = source.let(f"({choice}){arguments}")
-        self.call = source.returning(self._tree(source, outputs))
+        return source.returning(self._tree(source, outputs))
 
     def _write_key(self, source: Source) -> str:
         """The gradients wanted, the autocast dtype, and all that the signature checks."""
