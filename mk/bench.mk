@@ -10,7 +10,7 @@ CORE_SOURCES := $(filter-out bench/core_loops.c,$(wildcard bench/core*.c))
 .PHONY: bench bench-docs bench-core bench-gpt2
 
 bench: python
-	@PYTHONPATH=$(abspath $(BUILD)/python) $(PYTHON) -m bench --device $(DEVICE) \
+	@PYTHONPATH="$(abspath $(BUILD))/python" $(PYTHON) -m bench --device $(DEVICE) \
 	    --output $(RESULTS) $(BENCH_FLAGS) $(ONLY)
 
 bench-docs:

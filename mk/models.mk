@@ -4,5 +4,5 @@
 .PHONY: test-models
 
 test-models: python
-	@JITIND_TEST_PRETRAINED=1 $(RUN_PYTHON) -m pytest -o cache_dir=$(abspath $(BUILD))/pytest \
+	@JITIND_TEST_PRETRAINED=1 $(RUN_PYTHON) -m pytest -o cache_dir="$(abspath $(BUILD))/pytest" \
 	    test/python/test_torch_models.py::test_model $(PYTEST_FLAGS)

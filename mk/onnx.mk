@@ -10,7 +10,7 @@ test-onnx: python
 # It downloads 1.1 GB, and keeps twice that of exported models.
 test-onnx-models: python
 	@JITIND_TEST_PRETRAINED=1 JITIND_TEST_ONNX_DIR=$(BUILD)/onnx $(RUN_PYTHON) -m pytest \
-	    -o cache_dir=$(abspath $(BUILD))/pytest test/python/test_onnx_models.py $(PYTEST_FLAGS)
+	    -o cache_dir="$(abspath $(BUILD))/pytest" test/python/test_onnx_models.py $(PYTEST_FLAGS)
 
 bench-onnx: python
 	@$(RUN_PYTHON) bench/onnx_import.py $(BENCH_FLAGS)

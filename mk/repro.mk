@@ -15,5 +15,5 @@ test-python: $(COMMAND)
 .PHONY: minify-gpt2
 
 minify-gpt2: python $(COMMAND)
-	@JITIND_TEST_FULL_SIZE=1 $(RUN_PYTHON) -m pytest -o cache_dir=$(abspath $(BUILD))/pytest -s \
+	@JITIND_TEST_FULL_SIZE=1 $(RUN_PYTHON) -m pytest -o cache_dir="$(abspath $(BUILD))/pytest" -s \
 	    test/python/test_repro.py -k bad_op_in_gpt2 $(PYTEST_FLAGS)

@@ -18,8 +18,8 @@ target-programs: rt $(TARGET_PROGRAMS)
 test-targets:
 	@if reason=$$($(PYTHON) test/python/prerequisites.py 2>&1); then \
 	    $(MAKE) python target-programs && BUILD=$(BUILD) \
-	    PYTHONPATH=$(abspath $(BUILD))/python:test/python:. $(PYTHON) -m pytest -p conftest \
-	    -o cache_dir=$(abspath $(BUILD))/pytest test/targets $(PYTEST_FLAGS); \
+	    PYTHONPATH="$(abspath $(BUILD))/python:test/python:." $(PYTHON) -m pytest -p conftest \
+	    -o cache_dir="$(abspath $(BUILD))/pytest" test/targets $(PYTEST_FLAGS); \
 	else printf '%s\n' "skipped: $$reason" '0 passed, 0 failed, 1 skipped'; fi
 
 $(BUILD)/targets/%: private LIBS :=

@@ -30,7 +30,7 @@ sdist_is_built() {
 
 # Without optimising or forced inlining, it builds soonest.
 wheel_is_built_from_the_sdist() {
-    export CFLAGS='-O0 -Dalways_inline=unused'
+    export CFLAGS=-O0
     cd "$work" && pip_in builder wheel --no-deps --no-cache-dir jitind-*.tar.gz &&
         ls jitind-*-cp311-abi3-linux_"$(uname -m)".whl
 }

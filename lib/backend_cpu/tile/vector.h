@@ -55,7 +55,11 @@
 #define JI_HAS_FMA (JI_VECTOR_BYTES > 16)
 #endif
 
+#ifdef __OPTIMIZE__
 #define JI_INLINE static inline __attribute__((always_inline, unused))
+#else /* nothing would fold the sizes, and GCC would warn of every branch that they rule out */
+#define JI_INLINE static inline __attribute__((unused))
+#endif
 #define JI_OUTLINE static __attribute__((noinline, unused))
 #ifdef __clang__ /* given a count, it unrolls before inlining has shown the real one */
 #define JI_UNROLL _Pragma("clang loop unroll(full)")
