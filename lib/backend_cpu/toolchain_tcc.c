@@ -263,19 +263,22 @@ static bool compile_object(tcc_job *job) {
     return tcc_compile_string(state, job->source) == 0 && tcc_output_file(state, OBJECT_NAME) == 0;
 }
 
+/* Where libtcc owns the code's pages, this makes them writable again. */
+static bool delete_state(tcc_job *job) {
+    tcc_delete(job->image->state);
+    return true;
+}
+
 static bool load_object(tcc_job *job) {
     TCCState *state = new_state(job, TCC_OUTPUT_MEMORY);
     for (int32_t i = 0; i < JI_COUNT(helpers); i++)
         tcc_add_symbol(state, helpers[i].name, helpers[i].address);
     for (const ji_library_function *f = ji_formula_functions; f->name; f++)
         tcc_add_symbol(state, f->name, f->address);
-    return tcc_add_file(state, OBJECT_NAME) == 0 && relocate(job->image);
-}
-
-/* Where libtcc owns the code's pages, this makes them writable again. */
-static bool delete_state(tcc_job *job) {
-    tcc_delete(job->image->state);
-    return true;
+    bool done = tcc_add_file(state, OBJECT_NAME) == 0 && relocate(job->image);
+    if (!done)
+        delete_state(job);
+    return done;
 }
 
 static void discard(tcc_image *image) {
