@@ -1,4 +1,5 @@
 /* Running out of memory anywhere, and not using it up. */
+#include <dlfcn.h>
 #include <inttypes.h>
 #include <jitind_custom.h>
 #include <stdio.h>
@@ -41,6 +42,8 @@ static int64_t perform_short(test_play *p, int64_t first, bool lasts) {
     test_heap_hook = ration;
     test_perform(p);
     test_heap_hook = NULL;
+    while (dlerror()) /* libc keeps the loader's latest message until it has been asked again */
+        continue;
     return shortage.seen;
 }
 
