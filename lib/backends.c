@@ -10,8 +10,7 @@
 
 enum {
     MOST_BACKENDS = 32,
-    BUILT_INS = 2,
-    FIRST_TABLE_SIZE = offsetof(ji_backend, refuse_fusion)
+    BUILT_INS = 2
 };
 
 typedef struct entry {
@@ -58,18 +57,12 @@ static const char *broken_group(const ji_backend *b) {
 }
 
 static ji_status read_table(ji_backend *b, const ji_backend *given) {
-    if (ji_read_struct(b, sizeof *b, given, FIRST_TABLE_SIZE, "ji_backend") != JI_OK)
+    if (JI_READ_STRUCT(b, given, ji_backend, synchronize) != JI_OK)
         return ji_last_status();
     if (!is_plain_name(b->name))
         return ji_fail(JI_ERROR_ARGUMENT,
                        "a backend's name is 1 to %d letters, digits and underscores, not \"%s\"",
                        JI_NAME_CAPACITY - 1, b->name ? b->name : "");
-    for (size_t at = sizeof *b; at < given->struct_size; at++) {
-        if (((const char *)given)[at])
-            return ji_fail(JI_ERROR_UNSUPPORTED,
-                           "the backend \"%s\" sets fields that are newer than jitind " JI_VERSION,
-                           b->name);
-    }
     if (broken_group(b))
         return ji_fail(JI_ERROR_ARGUMENT, "the backend \"%s\" gives only some of the functions %s",
                        b->name, broken_group(b));

@@ -181,7 +181,12 @@ static void check_sizes(const void *row) {
     const filled_struct *filled = row;
     CHECK_CONTAINS(answer_to(filled, 2 * sizeof(size_t), 0), "struct_size");
     CHECK(!strstr(answer_to(filled, filled->first_size, 0), "struct_size"));
-    CHECK(!strstr(answer_to(filled, 512, 0), "struct_size"));
+    CHECK(!strstr(answer_to(filled, 512, 0), "struct_size") && !strstr(ji_last_error(), "newer"));
+    if (filled->offer == offer_profile_row) /* which the library only writes */
+        return;
+    CHECK_CONTAINS(answer_to(filled, 512, 1), "newer than jitind");
+    filled->offer(&(size_t){SIZE_MAX});
+    CHECK_CONTAINS(ji_last_error(), "struct_size");
 }
 
 TEST_TABLE(compatibility_structs) {

@@ -43,12 +43,20 @@ const char *ji_status_name(ji_status status) {
 
 ji_status ji_read_struct(void *to, size_t size, const void *from, size_t first_size,
                          const char *type_name) {
+    enum {
+        MOST_BYTES = 4096 /* any more is a struct_size that was never set */
+    };
     if (!from)
         return ji_fail(JI_ERROR_ARGUMENT, "the %s is NULL", type_name);
     size_t given = *(const size_t *)from;
-    if (given < first_size)
+    if (given < first_size || given > MOST_BYTES)
         return ji_fail(JI_ERROR_ARGUMENT, "struct_size is %zu: set it to sizeof(%s)", given,
                        type_name);
+    for (size_t at = size; at < given; at++) {
+        if (((const char *)from)[at])
+            return ji_fail(JI_ERROR_UNSUPPORTED,
+                           "the %s sets fields that are newer than jitind " JI_VERSION, type_name);
+    }
     memset(to, 0, size);
     memcpy(to, from, JI_MIN(given, size));
     return JI_OK;
@@ -56,7 +64,7 @@ ji_status ji_read_struct(void *to, size_t size, const void *from, size_t first_s
 
 ji_status ji_set_host(const ji_host *given) {
     ji_host next = {0};
-    if (given && ji_read_struct(&next, sizeof next, given, sizeof next, "ji_host") != JI_OK)
+    if (given && JI_READ_STRUCT(&next, given, ji_host, parallel_for) != JI_OK)
         return last_status;
     if (!next.allocate != !next.release)
         return ji_fail(JI_ERROR_ARGUMENT, "a host gives both allocate and release, or neither");

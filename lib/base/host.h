@@ -34,8 +34,13 @@ void ji_report(const char *format, ...) JI_PRINTF(1);
 int64_t ji_clock_ns(void);
 const ji_host *ji_current_host(void);
 
+#define JI_SIZE_THROUGH(type, field)                                                               \
+    (offsetof(type, field) + sizeof(__typeof__(((type *)0)->field)))
+
 /* Copies a public struct that begins with its size, zeroing fields that its author did not have.
- * `first_size` is the size that the struct had when it was introduced. */
+ * `last_field` is the last that every caller has, so it stays as it is when the struct grows. */
+#define JI_READ_STRUCT(to, from, type, last_field)                                                 \
+    ji_read_struct(to, sizeof(type), from, JI_SIZE_THROUGH(type, last_field), #type)
 ji_status ji_read_struct(void *to, size_t size, const void *from, size_t first_size,
                          const char *type_name);
 

@@ -118,7 +118,7 @@ static void prune(void *context) {
 ji_status ji_cache_prune(const ji_settings *settings, const ji_cache_prune_spec *spec,
                          ji_cache_visitor *visit, void *context) {
     upkeep u = {0};
-    if (ji_read_struct(&u.spec, sizeof u.spec, spec, sizeof u.spec, "ji_cache_prune_spec") != JI_OK)
+    if (JI_READ_STRUCT(&u.spec, spec, ji_cache_prune_spec, most_bytes) != JI_OK)
         return ji_last_status();
     if (u.spec.most_bytes < 0)
         return ji_fail(JI_ERROR_ARGUMENT, "most_bytes is negative");

@@ -98,7 +98,7 @@ typedef struct launching {
 
 static ji_launch_spec read_spec(ji_arena *arena, const ji_launch_spec *given) {
     ji_launch_spec spec;
-    if (ji_read_struct(&spec, sizeof spec, given, sizeof spec, "ji_launch_spec") != JI_OK)
+    if (JI_READ_STRUCT(&spec, given, ji_launch_spec, scratch_bytes) != JI_OK)
         ji_rethrow(arena);
     if (!spec.entry || !*spec.entry)
         ji_throw(arena, JI_ERROR_ARGUMENT, "a launch needs the name of its entry point");

@@ -88,8 +88,7 @@ static ji_value record_window(ji_graph *g, ji_op op, int32_t input_count, const 
     ji_window window;
     if (!ji_accept_pointer(g, ji_ops[op].name, given, "the window"))
         return NULL;
-    size_t first_size = offsetof(ji_window, divisor) + sizeof window.divisor;
-    ji_status status = ji_read_struct(&window, sizeof window, given, first_size, "ji_window");
+    ji_status status = JI_READ_STRUCT(&window, given, ji_window, divisor);
     if (status != JI_OK) {
         ji_graph_fail(g, status, "%s: %s", ji_ops[op].name, ji_last_error());
         return NULL;

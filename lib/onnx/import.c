@@ -92,8 +92,7 @@ static bool has_its_lists(const ji_onnx_spec *spec) {
 static ji_graph *import(const char *path, ji_mapping file, const ji_onnx_spec *spec) {
     request r = {.path = path, .file = file};
     ji_onnx_importer *importer = &r.importer;
-    size_t first_size = offsetof(ji_onnx_spec, context) + sizeof spec->context;
-    if (spec && ji_read_struct(&importer->spec, sizeof *spec, spec, first_size, "ji_onnx_spec"))
+    if (spec && JI_READ_STRUCT(&importer->spec, spec, ji_onnx_spec, context))
         return NULL;
     if (!has_its_lists(&importer->spec)) {
         ji_fail(JI_ERROR_ARGUMENT, "a ji_onnx_spec has a negative count, or NULL in a list");

@@ -70,7 +70,7 @@ typedef struct child {
 } child;
 
 ji_status ji_read_replay_spec(ji_replay_spec *spec, const ji_replay_spec *given) {
-    if (ji_read_struct(spec, sizeof *spec, given, sizeof *spec, "ji_replay_spec") != JI_OK)
+    if (JI_READ_STRUCT(spec, given, ji_replay_spec, context) != JI_OK)
         return ji_last_status();
     bool has_words = spec->words && spec->word_count > 0 && spec->word_count <= MOST_WORDS;
     for (int32_t i = 0; has_words && i < spec->word_count; i++)

@@ -73,8 +73,7 @@ static ji_status publish(entry *added) {
 
 ji_status ji_custom_op_register(const ji_custom_op *given) {
     ji_custom_op op;
-    size_t first_size = offsetof(ji_custom_op, context) + sizeof op.context;
-    if (ji_read_struct(&op, sizeof op, given, first_size, "ji_custom_op") != JI_OK)
+    if (JI_READ_STRUCT(&op, given, ji_custom_op, context) != JI_OK)
         return ji_last_status();
     if (!op.name || !*op.name)
         return ji_fail(JI_ERROR_ARGUMENT, "a custom op needs a name");

@@ -249,13 +249,15 @@ int64_t ji_profile_runs(const ji_profile *profile) {
 ji_status ji_profile_get(const ji_profile *profile, int32_t index, ji_profile_row *row) {
     if (!profile)
         return fail_for_null();
-    if (!row || row->struct_size < sizeof *row)
+    if (!row || row->struct_size < JI_SIZE_THROUGH(ji_profile_row, flops))
         return ji_fail(JI_ERROR_ARGUMENT, "pass a row whose struct_size is sizeof(ji_profile_row)");
     if (index < 0 || index >= ji_profile_count(profile))
         return ji_fail(JI_ERROR_ARGUMENT, "the profile has no row %d", index);
+    size_t bytes = JI_MIN(row->struct_size, sizeof *row);
     lock_profiles();
-    *row = profile->rows.items[index];
+    memcpy(row, &profile->rows.items[index], bytes);
     unlock_profiles();
+    row->struct_size = bytes;
     return JI_OK;
 }
 

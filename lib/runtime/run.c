@@ -223,7 +223,7 @@ static ji_status run_any(ji_request r) {
 
 ji_status ji_run_with(ji_program *program, const ji_run_spec *spec) {
     ji_run_spec run;
-    if (ji_read_struct(&run, sizeof run, spec, sizeof run, "ji_run_spec") != JI_OK)
+    if (JI_READ_STRUCT(&run, spec, ji_run_spec, context) != JI_OK)
         return ji_last_status();
     return run_any((ji_request){.program = program, .run = &run});
 }

@@ -151,7 +151,7 @@ static ji_status find_device(const ji_tensor_spec *spec, const ji_backend **back
 ji_tensor *ji_tensor_create(const ji_tensor_spec *given) {
     ji_tensor_spec spec;
     const ji_backend *backend = NULL;
-    if (ji_read_struct(&spec, sizeof spec, given, sizeof spec, "ji_tensor_spec") != JI_OK ||
+    if (JI_READ_STRUCT(&spec, given, ji_tensor_spec, owner) != JI_OK ||
         find_device(&spec, &backend) != JI_OK)
         return NULL;
     ji_tensor *tensor =

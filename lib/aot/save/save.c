@@ -245,8 +245,7 @@ static void save(void *context) {
 }
 
 static ji_status read_spec(ji_packaging *p, const ji_package_spec *spec) {
-    if (spec &&
-        ji_read_struct(&p->spec, sizeof p->spec, spec, sizeof p->spec, "ji_package_spec") != JI_OK)
+    if (spec && JI_READ_STRUCT(&p->spec, spec, ji_package_spec, context) != JI_OK)
         return ji_last_status();
     if (!p->spec.settings)
         return ji_settings_snapshot(&p->settings);
