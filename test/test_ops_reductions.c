@@ -141,6 +141,17 @@ ROW(arg_of_identities, WIDE_FLOATS, EXACT) {
     OUT(ji_argmin(g, ji_neg(g, lowest), 0, false));
 }
 
+/* The squares wait for the second pass in the memory of the exponentials, which then wait there for
+ * the third. */
+ROW(two_values_wait_in_one_output, ONLY(F32), NEAR(16, 1)) {
+    ji_value x = IN("m, n + 1", COARSE);
+    ji_value squares = ji_mul(g, x, x);
+    OUT(ji_cast(g, ji_sub(g, squares, ji_amin(g, squares, JI_LIST(1), true)), JI_F64));
+    ji_value e = ji_exp(g, ji_sub(g, x, ji_amax(g, x, JI_LIST(1), true)));
+    OUT(e);
+    OUT(ji_lt(g, ji_amax(g, e, JI_LIST(1), true), ji_add(g, e, ji_real(g, 0.5))));
+}
+
 /* ---- Scans */
 
 typedef ji_value scan(ji_graph *g, ji_value x, int32_t axis);

@@ -172,8 +172,11 @@ static void choose_kept(passes *p) {
     }
 }
 
+/* The lender's own value may wait there too, but only from the end of its pass. */
 static bool is_lent(const passes *p, const ji_store *kept) {
-    return p->lender && p->lender->buffer == kept->buffer && p->lender->offset == kept->offset;
+    const ji_store *lender = p->lender;
+    return lender && lender->buffer == kept->buffer && lender->offset == kept->offset &&
+           lender->value != kept->value;
 }
 
 /* The load has the value's own dtype, where ji_scalar_load would widen a 16-bit float. */
