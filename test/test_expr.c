@@ -177,3 +177,20 @@ TEST(expr_reshapes_cancel_for_symbolic_sizes) {
     CHECK_OK(ji_try(&arena, check_forms, &(ji_exprs){.arena = &arena}));
     ji_arena_free(&arena);
 }
+
+/* A clamped index has only a numeric bound, which is nearly the greatest constant. */
+static void divide_clamped_index(void *context) {
+    ji_exprs *x = context;
+    ji_expr n = size_symbol(x, 0, 9, -JI_EXPR_LOWEST - 1);
+    ji_expr clamped = ji_expr_max(x, ji_expr_loop(x, n), 1);
+    ji_expr shorter = ji_expr_sub(x, n, 8);
+    CHECK_EQUAL(ji_expr_node_of(x, ji_expr_mod(x, clamped, shorter))->kind, JI_EXPR_MOD);
+    CHECK_EQUAL(ji_expr_node_of(x, ji_expr_floor_div(x, clamped, shorter))->kind,
+                JI_EXPR_FLOOR_DIV);
+}
+
+TEST(expr_bounds_of_unbounded_sizes_do_not_overflow) {
+    ji_arena arena = {0};
+    CHECK_OK(ji_try(&arena, divide_clamped_index, &(ji_exprs){.arena = &arena}));
+    ji_arena_free(&arena);
+}

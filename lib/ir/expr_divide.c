@@ -5,15 +5,18 @@
 
 static ji_expr limit_of(ji_exprs *x, ji_expr e);
 
+/* Limits are added and subtracted, so one that leaves no room for that is as good as none. */
+#define WIDEST_LIMIT (-JI_EXPR_LOWEST / JI_MAX_TERMS)
+
 static ji_expr numeric_limit(const ji_exprs *x, ji_expr e) {
     int64_t high = ji_expr_high(x, e);
-    return high < -JI_EXPR_LOWEST && ji_is_constant(high) ? high + 1 : JI_NO_EXPR;
+    return high < WIDEST_LIMIT && high > -WIDEST_LIMIT ? high + 1 : JI_NO_EXPR;
 }
 
 static bool product_fits(const ji_exprs *x, ji_expr a, ji_expr b) {
     int64_t product = 0;
     return !__builtin_mul_overflow(ji_expr_estimate(x, a), ji_expr_estimate(x, b), &product) &&
-           product < -JI_EXPR_LOWEST / JI_MAX_TERMS;
+           product < WIDEST_LIMIT;
 }
 
 /* Takes the terms from the smallest stride up, so that digits of a mixed-radix number give exactly
