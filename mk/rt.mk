@@ -18,7 +18,7 @@ rt-aarch64: $(AARCH64)/libjitind_rt.so $(AARCH64)/libjitind_rt.a
 
 # ---- Sources
 
-RT_SOURCES := $(filter-out lib/runtime/cgroup.c,$(wildcard lib/runtime/*.c)) \
+RT_SOURCES := $(wildcard lib/runtime/*.c) \
     $(wildcard lib/aot/load/*.c lib/loader/*.c) \
     $(patsubst %,lib/base/%.c,arena hash host json printable spelling text) \
     $(patsubst %,lib/tensor/%.c,dlpack dtype safetensors tensor transfer) \
@@ -26,7 +26,7 @@ RT_SOURCES := $(filter-out lib/runtime/cgroup.c,$(wildcard lib/runtime/*.c)) \
     $(patsubst %,lib/backend_cpu/%.c,isa launch memory) \
     $(wildcard $(patsubst %,lib/backend_cuda/%.c,batch driver gpu load memory queue streams \
         tensor_map))
-RT_LINUX_SOURCES := $(RT_SOURCES) lib/base/descriptor.c lib/base/size_limit.c lib/runtime/cgroup.c \
+RT_LINUX_SOURCES := $(RT_SOURCES) lib/base/descriptor.c lib/base/size_limit.c \
     $(wildcard lib/system/linux/*.c)
 RT_WINDOWS_SOURCES := $(RT_SOURCES) $(wildcard lib/system/windows/*.c)
 RT_STAMP := $(call stamp,rt,$(RT_LINUX_SOURCES) $(RT_WINDOWS_SOURCES))

@@ -2,8 +2,8 @@
 #include "test.h"
 
 #include "base/host.h"
-#include "runtime/cgroup.h"
 #include "runtime/pool.h"
+#include "system/linux/cgroup.h"
 
 #include <fenv.h>
 #include <float.h>

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/host.h"
-#include "runtime/cgroup.h"
+#include "system/linux/cgroup.h"
 
 _Static_assert(sizeof(sem_t) <= sizeof(ji_semaphore), "a semaphore has room for the system's");
 

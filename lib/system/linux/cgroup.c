@@ -1,5 +1,5 @@
 /* Reads CPU quotas from version 1 and version 2 control groups. What can't be read is no limit. */
-#include "runtime/cgroup.h"
+#include "system/linux/cgroup.h"
 
 #include "base/host.h"
 
