@@ -1,4 +1,4 @@
-/* Fuzzes the ONNX importer. The model is in memory and has no folder, so it can open no file. */
+/* Fuzzes the ONNX importer. External data is in a folder that seeds.py makes. */
 #include <jitind_onnx.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +13,7 @@ static ji_tensor *ask_value(JI_UNUSED void *context, const char *name) {
 }
 
 void fuzz_read(const char *data, size_t bytes) {
-    ji_onnx_spec spec = {sizeof spec, .ask_value = bytes % 2 ? ask_value : NULL};
+    ji_onnx_spec spec = {sizeof spec, "repro/data", .ask_value = bytes % 2 ? ask_value : NULL};
     fuzz_use_graph(ji_onnx_from_memory(data, bytes, &spec));
 }
 

@@ -1,7 +1,8 @@
 /* Fuzzes the reader of safetensors files. An input that is bare JSON is a repro's manifest, in a
  * folder whose other files are fixed, so that it names no plug-in. */
+#include <fcntl.h>
 #include <jitind_repro.h>
-#include <stdio.h>
+#include <unistd.h>
 
 #include "repro/repro.h"
 #include "target.h"
@@ -11,11 +12,12 @@ static bool is_manifest(const char *data, size_t bytes) {
     return fuzz_starts_with(data, bytes, "{\n");
 }
 
+/* seeds.py makes the folder. The file stays open, since to empty and close it waits for the disk. */
 static void read_repro(const char *data, size_t bytes) {
-    static const char folder[] = "repro"; /* which seeds.py makes where the targets run */
-    FILE *manifest = fopen("repro/" JI_REPRO_MANIFEST, "w");
-    FUZZ_CHECK(manifest && fwrite(data, 1, bytes, manifest) == bytes && fclose(manifest) == 0);
-    ji_repro *repro = ji_repro_open(folder);
+    static int file;
+    file = file ? file : open("repro/" JI_REPRO_MANIFEST, O_WRONLY | O_CREAT, 0600);
+    FUZZ_CHECK(pwrite(file, data, bytes, 0) == (ssize_t)bytes && !ftruncate(file, (off_t)bytes));
+    ji_repro *repro = ji_repro_open("repro");
     if (fuzz_accepted(repro != NULL)) {
         for (int32_t i = 0; i < repro->tensor_count; i++)
             fuzz_touch_tensor(ji_tensor_retain(repro->tensors[i]));

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx.parser
 from onnx import numpy_helper
 
 LONGEST = 4000
@@ -86,21 +87,28 @@ def graphs(build: Path, scratch: Path) -> Iterator[bytes]:
         yield re.sub(r"(?<=[ \[])%[012]\b(?![^(]*\))(?! =)", "5", text).encode()  # static sizes
 
 
-def models() -> Iterator[bytes]:
-    """Each test as given, with dynamic sizes, and with all but its first input stored."""
+def own_models() -> Iterator[bytes]:
+    heading = '<ir_version: 8, opset_import: ["": 17, "own": 1]>'
+    for text in Path(__file__).with_name("models.txt").read_text().split("\n\n")[1:]:
+        yield onnx.parser.parse_model(heading + text).SerializeToString()
+
+
+def node_tests() -> Iterator[bytes]:
+    """Each as given, with all but its first input stored, with that dynamic, and with it stored."""
     for path in sorted(Path(onnx.__file__).parent.glob("backend/test/data/node/*/model.onnx")):
         model = onnx.load(path)
         model.producer_name = model.graph.name = ""
         yield model.SerializeToString()
-        for place, port in enumerate(model.graph.input):
-            if place > 0 and port.type.HasField("tensor_type"):
+        for place, port in reversed(list(enumerate(model.graph.input))):
+            if place == 0:
+                yield model.SerializeToString()
+                for dim in port.type.tensor_type.shape.dim:
+                    dim.Clear()
+                yield model.SerializeToString()
+            if port.type.HasField("tensor_type"):
                 tensor = onnx.load_tensor(path.parent / f"test_data_set_0/input_{place}.pb")
                 array = numpy_helper.to_array(tensor)
                 model.graph.initializer.append(numpy_helper.from_array(array, port.name))
-        yield model.SerializeToString()
-        for port in model.graph.input[:1]:
-            for dim in port.type.tensor_type.shape.dim:
-                dim.Clear()
         yield model.SerializeToString()
 
 
@@ -179,7 +187,7 @@ def main() -> None:
         seeds = {
             "graph": graphs(build, Path(scratch)),
             "npy": arrays(),
-            "onnx": (model for model in models() if len(model) <= LONGEST),
+            "onnx": (model for model in (*own_models(), *node_tests()) if len(model) <= LONGEST),
             "package": packages(build, Path(scratch)),
             "safetensors": tensor_sets(folder),
             "settings": (text.encode() for text in TYPED_TEXTS),
