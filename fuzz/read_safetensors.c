@@ -12,7 +12,8 @@ static bool is_manifest(const char *data, size_t bytes) {
     return fuzz_starts_with(data, bytes, "{\n");
 }
 
-/* seeds.py makes the folder. The file stays open, since to empty and close it waits for the disk. */
+/* seeds.py makes the folder. The file stays open, since to empty and close it waits for the disk.
+ */
 static void read_repro(const char *data, size_t bytes) {
     static int file;
     file = file ? file : open("repro/" JI_REPRO_MANIFEST, O_WRONLY | O_CREAT, 0600);

@@ -198,6 +198,22 @@ TEST(limit_is_not_needed_for_a_size_that_shares_its_operands) {
     ji_graph_free(g);
 }
 
+/* Choices of tiles multiply the estimates of extents, and this one's was -2^40. */
+TEST(limit_on_the_estimate_of_a_size_that_may_be_negative) {
+    cap_memory(LITTLE);
+    ji_graph *g = ji_graph_new();
+    ji_value x = ji_input(g, "x", JI_F64, "m, n");
+    ji_value y = ji_pad(g, x, JI_LIST(-((int64_t)1 << 40), 0, INT32_MAX, 0), JI_PAD_CONSTANT, NULL);
+    ji_output(g, "y", y);
+    CHECK_EQUAL(ji_expr_estimate(&g->exprs, ji_size_of(g, y, 1)), -INT32_MAX);
+    ji_program *program = ji_compile(g);
+    ji_tensor *tensors[2] = {ji_tensor_new(JI_F64, JI_LIST(1, 1))};
+    CHECK_ERROR(ji_run(program, 1, tensors, 1, tensors + 1), JI_ERROR_SHAPE, "is too short");
+    test_free_tensors(2, tensors);
+    ji_program_free(program);
+    ji_graph_free(g);
+}
+
 /* Each open requirement keeps a message, which quotes shapes. */
 TEST(limit_on_what_a_message_quotes) {
     cap_memory(LITTLE);
