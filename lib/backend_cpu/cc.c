@@ -118,8 +118,7 @@ static const char *choose_parent(ji_cc *cc, const ji_settings *settings) {
 
 void ji_cc_open(ji_cc *cc, const ji_settings *settings) {
     cc->keeps_sources = settings->debug_symbol;
-    /* A compiler would take a path that starts with - or @ for options. */
-    const char *parent = ji_absolute_path(&cc->arena, choose_parent(cc, settings));
+    const char *parent = choose_parent(cc, settings);
     cc->folder = mkdtemp((char *)ji_format(&cc->arena, "%s/jitind-XXXXXX", parent));
     if (!cc->folder)
         throw_io(cc, "make a folder in", parent);
