@@ -5,19 +5,22 @@
 #include "runtime/fault.h"
 #include "runtime/pool.h"
 #include "settings/settings.h"
+#include "system/memory.h"
 
 enum {
     WORK_PER_WORKER = 1 << 16, /* a few microseconds: less is not worth waking a thread for */
     WORK_PER_PART = 1 << 21,   /* smaller parts balance better, but each has a cost */
     MOST_PARTS_PER_WORKER = 4,
     MOST_WORKERS = 1024,
+    MUCH_SCRATCH = 12 << 20,
 };
 
 /* A worker's memory is its fault record, padded to a cache line, and then its scratch. */
 typedef struct queue {
     int32_t threads;
+    int32_t workers; /* that there is memory for */
+    size_t worker_bytes;
     char *memory;
-    size_t bytes;
 } queue;
 
 typedef struct job {
@@ -83,19 +86,26 @@ static int32_t count_workers(const queue *q, const ji_launch *launch) {
     return (int32_t)JI_MIN(worth, threads);
 }
 
+/* Each worker's memory stays in its place, so that all kernels use the same few pages of it. */
+static bool make_room(queue *q, int32_t workers, size_t worker_bytes) {
+    if (q->memory && workers <= q->workers && worker_bytes <= q->worker_bytes)
+        return true;
+    ji_release(q->memory);
+    q->workers = JI_MAX(q->workers, workers);
+    q->worker_bytes = JI_MAX(q->worker_bytes, worker_bytes);
+    size_t bytes = q->workers * q->worker_bytes;
+    q->memory = ji_allocate(bytes);
+    if (q->memory && bytes > MUCH_SCRATCH && !ji_current_host()->allocate)
+        ji_system_expect_sparse(q->memory, bytes);
+    return q->memory != NULL;
+}
+
 ji_status ji_cpu_launch(void *opened, const ji_launch *launch) {
     queue *q = opened;
     int32_t workers = count_workers(q, launch);
-    job j = {.launch = launch, .parts = 1};
-    j.worker_bytes = JI_ALIGNMENT + (size_t)launch->scratch_bytes;
-    if (workers * j.worker_bytes > q->bytes) {
-        ji_release(q->memory);
-        q->memory = ji_allocate(workers * j.worker_bytes);
-        q->bytes = q->memory ? workers * j.worker_bytes : 0;
-        if (!q->memory)
-            return ji_last_status();
-    }
-    j.memory = q->memory;
+    if (!make_room(q, workers, JI_ALIGNMENT + (size_t)launch->scratch_bytes))
+        return ji_last_status();
+    job j = {.launch = launch, .memory = q->memory, .worker_bytes = q->worker_bytes, .parts = 1};
     for (int32_t i = 0; i < workers; i++)
         fault_of(&j, i)->kind = JI_FAULT_NONE;
     if (workers == 1) {

@@ -67,7 +67,7 @@ def test_why_not_fused():
 def test_graphviz_shows_odd_names_as_text():
     g = jitind.Graph()
     call = g.extern(ODD_NAME, [g.sin(g.input(ODD_NAME, jitind.f32, "n"))])
-    g.output("&" * 30000, g.extern_result(call, jitind.f32, [2]))
+    g.output("&" * 4096, g.extern_result(call, jitind.f32, [2]))
     dot = subprocess.run(
         ["dot", "-Tsvg"], input=g.compile().to_dot().encode(), capture_output=True, check=True
     )

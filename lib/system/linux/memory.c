@@ -54,3 +54,7 @@ void *ji_system_allocate(size_t bytes) {
         madvise(memory, in_huge_pages, MADV_HUGEPAGE);
     return memory;
 }
+
+void ji_system_expect_sparse(void *memory, size_t bytes) {
+    madvise(memory, bytes, MADV_NOHUGEPAGE);
+}

@@ -12,3 +12,7 @@ void *ji_system_allocate(size_t bytes) {
 void ji_system_release(void *memory) {
     _aligned_free(memory);
 }
+
+void ji_system_expect_sparse(JI_UNUSED void *memory, JI_UNUSED size_t bytes) {
+    /* There are no huge pages unless they are asked for. */
+}
