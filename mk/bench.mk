@@ -19,7 +19,7 @@ bench-docs:
 bench-core: $(BUILD)/bench/core
 	@$< $(foreach pattern,$(ONLY),'$(pattern)')
 
-bench-gpt2: $(BUILD)/examples/gpt2 $(MODEL_FILES)
+bench-gpt2: $(BUILD)/examples/gpt2
 	@$(PYTHON) -m bench.gpt2 $(BENCH_FLAGS) $< $(MODEL_FOLDER)
 
 $(BUILD)/bench/core: $(CORE_SOURCES:%.c=$(OBJ)/%.o) $(ISAS:%=$(OBJ)/bench/core_loops.%.o) \

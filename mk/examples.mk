@@ -15,6 +15,8 @@ examples: $(addprefix $(BUILD)/examples/,hello mlp transformer gpt2)
 run: $(BUILD)/examples/transformer
 	@$<
 
+bench-gpt2: $(MODEL_FILES)
+
 # The prompt goes through the environment unexpanded, so it may hold quotes and dollar signs.
 unexport PROMPT
 gpt2: export GPT2_PROMPT := $(value PROMPT)
