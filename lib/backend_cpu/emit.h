@@ -150,8 +150,8 @@ int32_t ji_find_sum_of_squares(ji_function *f, const ji_scalar *sum);
 void ji_emit_moments(ji_function *f, const ji_scalar *distance, const ji_tile_value *sums,
                      const ji_tile_value *squares);
 
-/* If a step ends the scaling of rows, fills in the routine and the operands for all of that. */
-bool ji_match_standardising(ji_function *f, const ji_scalar *s, ji_statement *statement);
+/* If a routine takes the step by rows, maybe with earlier ones, fills in that and its operands. */
+bool ji_match_by_rows(ji_function *f, const ji_scalar *s, ji_statement *statement);
 
 /* ---- emit_access.c */
 

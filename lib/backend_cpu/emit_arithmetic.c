@@ -92,7 +92,7 @@ static void add_step(ji_function *f, const ji_scalar *s, bool may_join, ji_state
 }
 
 static void take_steps(ji_function *f, const ji_scalar *s, ji_statement *statement) {
-    if (ji_match_standardising(f, s, statement))
+    if (ji_match_by_rows(f, s, statement))
         return;
     ji_text name = {.arena = f->l->arena};
     add_step(f, s, true, statement, &name);

@@ -1,5 +1,5 @@
 /* Finding, among a row reduction's scalars, the chains that the routines of tile/norm.c take whole:
- * those of layer, group and RMS norms, however they were written. */
+ * those of softmax and of layer, group and RMS norms, however they were written. */
 #include "backend_cpu/emit.h"
 
 enum {
@@ -109,13 +109,12 @@ static const ji_scalar *or_else(ji_function *f, const ji_scalar *s, uint32_t bit
     return s ? s : ji_scalar_make(f->l, number);
 }
 
-bool ji_match_standardising(ji_function *f, const ji_scalar *s, ji_statement *statement) {
+static bool match_standardising(ji_function *f, const ji_scalar *s, ji_statement *statement) {
     const uint32_t zero = 0;
     const uint32_t one = 0x3f800000;
     const uint32_t minus_zero = 0x80000000;
     standardising m = {0};
-    if (!has_long_rows(f) || !match_round(f, s, JI_OP_ADD, match_weight, &m, &m.bias) ||
-        !(m.correction || m.weight))
+    if (!match_round(f, s, JI_OP_ADD, match_weight, &m, &m.bias) || !(m.correction || m.weight))
         return false;
     statement->operand_count = 6;
     ji_tile_value **operands = statement->operands = JI_NEW(f->l->arena, ji_tile_value *, 6);
@@ -126,6 +125,27 @@ bool ji_match_standardising(ji_function *f, const ji_scalar *s, ji_statement *st
     operands[4] = ji_tile_of(f, or_else(f, m.weight, one), JI_STAGE_TILE);
     operands[5] = ji_tile_of(f, or_else(f, m.bias, minus_zero), JI_STAGE_TILE);
     statement->text = ji_import(f->unit, "ji_standardise", "standardise_rows_f32");
-    statement->is_by_rows = f->has_slow_routine = true;
+    f->has_slow_routine = true;
     return true;
+}
+
+/* ---- Single steps. In a tile of one row they have a plain number, and may join others. */
+
+static bool match_row_step(ji_function *f, const ji_scalar *s, ji_statement *statement) {
+    const ji_scalar *values = NULL;
+    const ji_scalar *numbers = NULL;
+    if (!f->row || s->op == JI_OP_ADD || !is_by_rows(f, s, s->op, &values, &numbers) ||
+        ji_natural_stage(f, numbers) != JI_STAGE_LINE)
+        return false;
+    statement->operands[statement->operand_count++] = ji_tile_of(f, values, JI_STAGE_TILE);
+    statement->operands[statement->operand_count++] = line_of(f, numbers);
+    const char *routine = s->op == JI_OP_SUB ? "sub_by_rows_f32" : "mul_by_rows_f32";
+    statement->text = ji_import(f->unit, "ji_row_step", routine);
+    return true;
+}
+
+bool ji_match_by_rows(ji_function *f, const ji_scalar *s, ji_statement *statement) {
+    statement->is_by_rows = has_long_rows(f) && (match_standardising(f, s, statement) ||
+                                                 match_row_step(f, s, statement));
+    return statement->is_by_rows;
 }

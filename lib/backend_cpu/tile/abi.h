@@ -159,8 +159,12 @@ typedef void ji_fold_products(ji_tile *t, void *state, const void *a,
 typedef void ji_finish(ji_tile *t, void *out, const void *state);
 typedef void ji_scan(ji_tile *t, void *out, void *state, const void *values);
 
-/* These take a number for each row, and fetch the streams. moments_rows_f32 folds a - centres into
- * one sum's state, and its square into another's. standardise_rows_f32 is arithmetic, and gives
+/* sub_by_rows_f32 and mul_by_rows_f32 are arithmetic, with a number for each row. */
+typedef void ji_row_step(ji_tile *t, void *out, const void *a, const void *numbers);
+
+/* These too take a number for each row, and fetch the streams. moments_rows_f32 folds a - centres
+ * into one sum's state, and its square into another's. standardise_rows_f32 is arithmetic, and
+ * gives
  * ((a - centres) - corrections) * scales * weights + biases, of which the last two are tiles. */
 typedef void ji_fold_moments(ji_tile *t, void *sums, void *squares, const void *a,
                              const void *centres);

@@ -1,5 +1,6 @@
-/* The two passes of a norm that follow its mean. Each does the work of several cheap routines in
- * one trip through the tile, and takes a number for each row where they would need whole tiles. */
+/* Routines that take a number for each row, where others would need it spread over a tile. Those
+ * for the two passes of a norm that follow its mean also do the work of several in one trip. */
+#include "arithmetic.h"
 #include "map.h"
 
 enum {
@@ -77,4 +78,23 @@ static void standardise_rows_f32(ji_tile *t, void *out, const void *a, const voi
     }
 }
 
-JI_ROUTINE_TABLE(norm, JI_ROUTINE(moments_rows_f32) JI_ROUTINE(standardise_rows_f32))
+#define ROW_STEP(op)                                                                               \
+    static void op##_by_rows_f32(ji_tile *t, void *out, const void *a, const void *numbers) {      \
+        const int step = STEP;                                                                     \
+        for (int64_t row = 0, rows = t->rows, cols = t->cols; row < rows; row++) {                 \
+            const ji_vf32 number = ji_splat_f32(((const float *)numbers)[row]);                    \
+            int64_t at = row * cols;                                                               \
+            int64_t left = cols;                                                                   \
+            _Pragma("GCC unroll 2") for (; left >= step; at += step, left -= step) {               \
+                JI_RESULT(f32, ji_##op##_f32(JI_OPERAND(f32, a), number));                         \
+            }                                                                                      \
+            if (left > 0)                                                                          \
+                JI_RESULT(f32, ji_##op##_f32(JI_OPERAND(f32, a), number));                         \
+        }                                                                                          \
+    }
+
+ROW_STEP(sub)
+ROW_STEP(mul)
+
+JI_ROUTINE_TABLE(norm, JI_ROUTINE(sub_by_rows_f32) JI_ROUTINE(mul_by_rows_f32)
+                           JI_ROUTINE(moments_rows_f32) JI_ROUTINE(standardise_rows_f32))
