@@ -48,7 +48,13 @@ int test_count_entries(const char *folder) {
     return count;
 }
 
+void test_need_fork(void) {
+    if ((TEST_HAS_ASAN || TEST_HAS_TSAN) && test_count_entries("/proc/self/task") > 1)
+        test_skip("another thread may hold a sanitizer's own lock in the child");
+}
+
 int test_fork(void (*body)(int argument), int argument) {
+    test_need_fork();
     fflush(NULL);
     pid_t process = fork();
     CHECK(process >= 0);

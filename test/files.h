@@ -12,6 +12,11 @@
 #else
 #define TEST_HAS_ASAN 0
 #endif
+#if defined(__SANITIZE_THREAD__) || __has_feature(thread_sanitizer)
+#define TEST_HAS_TSAN 1
+#else
+#define TEST_HAS_TSAN 0
+#endif
 
 /* "folder/name". The text lasts as long as the test. */
 const char *test_path(const char *folder, const char *name);
@@ -23,7 +28,12 @@ char *test_read_file(const char *path, size_t *bytes);
 
 int test_count_entries(const char *folder);
 
-/* Runs `body` in a new process. Joining it fails the test unless `body` returned. */
+/* A sanitizer does not hold its allocator's locks across fork(), so a child may inherit one from
+ * another thread and hang. This skips the test if there is a sanitizer and such a thread. */
+void test_need_fork(void);
+
+/* Runs `body` in a new process, if test_need_fork allows. Joining it fails the test unless `body`
+ * returned. */
 int test_fork(void (*body)(int argument), int argument);
 void test_join(int process);
 

@@ -355,6 +355,7 @@ static void die_at_last_event(JI_UNUSED int number) {
 
 /* Returns whether the save caused that many events, and so was killed just after the last. */
 static bool crash_in_save(uint32_t event, int count, const char *note) {
+    test_need_fork();
     pid_t process = fork();
     if (process == 0) {
         events_left = count;

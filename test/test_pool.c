@@ -2,6 +2,7 @@
 #include "test.h"
 
 #include "base/host.h"
+#include "files.h"
 #include "runtime/pool.h"
 #include "system/linux/cgroup.h"
 
@@ -15,14 +16,6 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#ifdef __has_feature
-#define UNDER_THREAD_SANITIZER __has_feature(thread_sanitizer)
-#elif defined(__SANITIZE_THREAD__)
-#define UNDER_THREAD_SANITIZER 1
-#else
-#define UNDER_THREAD_SANITIZER 0
-#endif
 
 enum {
     MOST_TASKS = 40,
@@ -144,10 +137,8 @@ TEST(pool_workers_round_to_nearest_whoever_started_them) {
 }
 
 TEST(pool_works_in_a_forked_child) {
-#if UNDER_THREAD_SANITIZER
-    test_skip("the thread sanitizer forbids threads in a forked child");
-#endif
     CHECK(worker_helps());
+    test_need_fork();
     pid_t child = fork();
     if (child == 0) {
         alarm(2 * PATIENCE_SECONDS);

@@ -8,12 +8,6 @@
 
 #include "../files.h"
 
-#if defined(__SANITIZE_THREAD__) || __has_feature(thread_sanitizer)
-#define TEST_HAS_TSAN 1
-#else
-#define TEST_HAS_TSAN 0
-#endif
-
 /* If not NULL, is called before each allocation and after each free of this thread's. If it returns
  * false, the allocation fails. */
 extern _Thread_local bool (*test_heap_hook)(bool is_allocation);
