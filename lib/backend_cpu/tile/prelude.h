@@ -51,8 +51,15 @@ typedef struct ji_range {
     int64_t end;
 } ji_range;
 
+/* These run once a launch. Inlined in every kernel, they would take a tenth of cc's time. */
+#ifdef JI_CC
+#define JI_OUT_OF_LINE __attribute__((noinline, unused))
+#else
+#define JI_OUT_OF_LINE inline
+#endif
+
 /* Narrows a range that begins at 0 to this call's part of it, in whole units. */
-static inline void ji_share(const ji_call *call, ji_range *range, int64_t unit) {
+static JI_OUT_OF_LINE void ji_share(const ji_call *call, ji_range *range, int64_t unit) {
     const int64_t units = (range->end + unit - 1) / unit;
     const int64_t end = units * (call->part + 1) / call->parts * unit;
     range->begin = units * call->part / call->parts * unit;
@@ -60,8 +67,8 @@ static inline void ji_share(const ji_call *call, ji_range *range, int64_t unit) 
 }
 
 /* Shares out the rows, unless there are too few tiles of them and more of the columns. */
-static inline void ji_share_tiles(const ji_call *call, ji_range *rows, int64_t most_rows,
-                                  ji_range *cols, int64_t most_cols) {
+static JI_OUT_OF_LINE void ji_share_tiles(const ji_call *call, ji_range *rows, int64_t most_rows,
+                                          ji_range *cols, int64_t most_cols) {
     if (rows->end / most_rows >= JI_LEAST(cols->end / most_cols, 4 * call->parts))
         ji_share(call, rows, most_rows);
     else
