@@ -11,5 +11,5 @@ check-abi record-abi: %-abi: abi-subjects python
 
 # Once for each release. It needs torch, safetensors, nvrtc and the cross compilers.
 record-samples: python $(BUILD)/targets/runner $(BUILD)/targets/double/libcuda.so.1
-	@BUILD=$(BUILD) PYTHONPATH=$(abspath $(BUILD))/python:test/python:test/targets \
+	@BUILD=$(BUILD) PYTHONPATH="$(abspath $(BUILD))/python:test/python:test/targets" \
 	    $(PYTHON) test/samples/record.py
