@@ -1,5 +1,6 @@
 /* Running out of memory anywhere, and not using it up. */
 #include <dlfcn.h>
+#include <malloc.h>
 #include <inttypes.h>
 #include <jitind_custom.h>
 #include <stdio.h>
@@ -92,10 +93,13 @@ static int64_t read_field(const char *status, const char *name) {
     return strtoll(strstr(status, name) + strlen(name), NULL, 10);
 }
 
+/* What malloc has free is not counted as mapped: one small block above libtcc's pools keeps 800 KB
+ * of it in the heap. If any of it has been touched, it still counts as resident. */
 static holdings take_stock(int64_t cycles) {
     char *status = test_read_file("/proc/self/status", NULL);
+    int64_t free_kb = (int64_t)mallinfo2().fordblks / 1024;
     holdings h = {.resident_kb = read_field(status, "RssAnon:"),
-                  .mapped_kb = read_field(status, "VmSize:"),
+                  .mapped_kb = read_field(status, "VmSize:") - free_kb,
                   .descriptors = test_count_entries("/proc/self/fd"),
                   .threads = test_count_entries("/proc/self/task")};
     free(status);
@@ -124,7 +128,7 @@ static void cycle(int64_t number, ji_tensor *x, bool is_bad) {
 TEST(cycles_hold_memory_and_descriptors_flat) {
     enum {
         WARM_UP = 100,
-        SLACK_KB = 512 /* the heap's top moves. A page for each cycle would be more. */
+        SLACK_KB = 512 /* a page for each cycle would be more */
     };
     if (TEST_HAS_ASAN || TEST_HAS_TSAN)
         test_skip("a sanitizer holds freed memory back");
