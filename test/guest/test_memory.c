@@ -1,8 +1,8 @@
 /* Running out of memory anywhere, and not using it up. */
 #include <dlfcn.h>
-#include <malloc.h>
 #include <inttypes.h>
 #include <jitind_custom.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 
