@@ -1,13 +1,20 @@
-/* Times the fixed costs, with default settings: a compile, and a warm call. */
+/* Times the fixed costs, with default settings: a compile, and warm calls. */
 #include "core.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum {
     PROCESSES = 21,
     GRAPHS = 101
+};
+
+enum { /* the sizes of the workload small_mlp */
+    BATCH = 8,
+    FEATURES = 10,
+    HIDDEN = 16
 };
 
 /* silu(a + shift) * b, with tensors for it. */
@@ -79,20 +86,83 @@ static void measure_compiles(const char *name, int count, double (*compile)(int 
     bench_print(&(bench_row){name, "ms", 1e3, time, .goal = BENCH_LIMIT, .target = 3});
 }
 
-/* The whole call counts as overhead, its few elements included. */
+/* The whole call counts as overhead, its few elements included. This frees it. */
+static void time_warm_call(const char *name, bench_call *call) {
+    bench_time time;
+    bench_race(1, &(bench_task){bench_run, call}, &time);
+    bench_print(&(bench_row){name, "us", 1e6, time, .goal = BENCH_LIMIT, .target = 1});
+    bench_call_free(call);
+}
+
 static void measure_warm_call(const char *name) {
     if (!bench_wanted(name))
         return;
     bench_call call;
     first_result(&call, 4, 0.5);
-    bench_time time;
-    bench_race(1, &(bench_task){bench_run, &call}, &time);
-    bench_print(&(bench_row){name, "us", 1e6, time, .goal = BENCH_LIMIT, .target = 1});
-    bench_call_free(&call);
+    time_warm_call(name, &call);
+}
+
+typedef struct layer {
+    ji_tensor *weight;
+    ji_tensor *bias;
+} layer;
+
+static ji_value add_layer(ji_graph *g, ji_value x, layer l, const char *weight, const char *bias) {
+    return ji_linear(g, x, ji_weight(g, weight, l.weight), ji_weight(g, bias, l.bias));
+}
+
+static void check_mlp(const char *name, const bench_call *call, layer first, layer second) {
+    const float *x = ji_tensor_data(call->inputs[0]);
+    const float *w = ji_tensor_data(first.weight);
+    const float *b = ji_tensor_data(first.bias);
+    const float *v = ji_tensor_data(second.weight);
+    const float *y = ji_tensor_data(call->output);
+    for (int row = 0; row < BATCH; row++) {
+        double logit = *(const float *)ji_tensor_data(second.bias);
+        for (int unit = 0; unit < HIDDEN; unit++) {
+            double sum = b[unit];
+            for (int k = 0; k < FEATURES; k++)
+                sum += (double)x[row * FEATURES + k] * w[unit * FEATURES + k];
+            logit += fmax(sum, 0) * v[unit];
+        }
+        bench_check(name, y[row], 1 / (1 + exp(-logit)), 1e-5);
+    }
+}
+
+/* Its weights are small, so that the sigmoid does not saturate and hide a wrong sum. */
+static layer random_layer(int64_t in, int64_t out) {
+    layer l = {bench_random_tensor(JI_LIST(out, in)), bench_random_tensor(JI_LIST(out))};
+    float *weight = ji_tensor_data(l.weight);
+    for (int64_t i = 0; i < in * out; i++)
+        weight[i] /= (float)in;
+    return l;
+}
+
+static void measure_mlp(const char *name) {
+    if (!bench_wanted(name))
+        return;
+    layer first = random_layer(FEATURES, HIDDEN);
+    layer second = random_layer(HIDDEN, 1);
+    char shape[32];
+    snprintf(shape, sizeof shape, "%d, %d", BATCH, FEATURES);
+    ji_graph *g = ji_graph_new();
+    ji_value hidden = ji_relu(g, add_layer(g, ji_input(g, "x", JI_F32, shape), first, "w1", "b1"));
+    ji_output(g, "y", ji_sigmoid(g, add_layer(g, hidden, second, "w2", "b2")));
+    bench_call call = {.program = bench_compile(g, "tcc", 0), .input_count = 1};
+    call.inputs[0] = bench_random_tensor(JI_LIST(BATCH, FEATURES));
+    call.output = bench_random_tensor(JI_LIST(BATCH, 1));
+    bench_run(&call);
+    check_mlp(name, &call, first, second);
+    time_warm_call(name, &call);
+    ji_tensor_free(first.weight);
+    ji_tensor_free(first.bias);
+    ji_tensor_free(second.weight);
+    ji_tensor_free(second.bias);
 }
 
 void bench_latency(void) {
     measure_compiles("compile to result, first in a process", PROCESSES, compile_in_new_process);
     measure_compiles("compile to result, later graphs", GRAPHS, bench_compile_once);
     measure_warm_call("warm call");
+    measure_mlp("warm call of small_mlp");
 }
