@@ -70,7 +70,7 @@ JI_POINTWISE_ROWS(JI_DEFINE_FEW)
 /* Only routines with no inline form see this, and they do not write to it. */
 static const ji_tile ji_few_shape = {1, JI_FUSED_LANES, JI_FUSED_LANES};
 
-/* A kernel sets `streams` to a constant, so no test of it is left. */
+/* A kernel sets `streams` to a constant. Where cc can see that, no test of it is left. */
 JI_INLINE void ji_fetch_few(const char *const *ahead, int streams, int64_t lane) {
     JI_UNROLL for (int i = 0; i < JI_STREAMS; i++) {
         JI_UNROLL for (int at = 0; at < 4 * JI_FUSED_LANES; at += JI_LINE) {
